@@ -1,0 +1,1 @@
+"""The estimators and models, as `pyspark.ml` knows them."""
