@@ -1,0 +1,158 @@
+"""The definition of every answer, in plain single-node NumPy.
+
+It is meant to be checked by eye, and shares no code with the fast path that is tested against it.
+Stored rows may come chunk by chunk: `Statistics` add up, and `merge` joins two chunks' neighbours.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+EARTH_RADIUS_KM = 6371.0088
+POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": np.inf}
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What scaling needs to know of each column. The variance is the population's."""
+
+    rows: int
+    mean: np.ndarray
+    variance: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+    @classmethod
+    def of(cls, stored: ArrayLike) -> "Statistics":
+        rows = np.asarray(stored, np.float64)
+        return cls(len(rows), rows.mean(0), rows.var(0), rows.min(0), rows.max(0))
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        rows = self.rows + other.rows
+        share, shift = other.rows / rows, other.mean - self.mean
+        within = (1 - share) * self.variance + share * other.variance
+        between = share * (1 - share) * shift**2
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return Statistics(rows, self.mean + share * shift, within + between, low, high)
+
+    def center(self, scaling: str) -> np.ndarray:
+        return {"standard": self.mean, "minmax": self.low, "none": 0 * self.low}[scaling]
+
+    def scale(self, scaling: str) -> np.ndarray:
+        spreads = {"standard": np.sqrt(self.variance), "minmax": self.high - self.low, "none": 1.0}
+        # Not `variance == 0`: rounding leaves a column that is always 0.7 with a residue.
+        return np.where(self.low == self.high, 1.0, spreads[scaling])
+
+
+def distances(
+    queries: ArrayLike,
+    stored: ArrayLike,
+    metric: str = "euclidean",
+    p: float = 2.0,
+    scale: ArrayLike = 1.0,
+    center: ArrayLike = 0.0,
+) -> np.ndarray:
+    """A row for each query and a column for each stored row. Only cosine and dot need `center`."""
+    queries, stored = np.asarray(queries, np.float64), np.asarray(stored, np.float64)
+    if metric == "haversine":
+        return _haversine(queries, stored)
+    if metric in ("cosine", "dot"):
+        queries, stored = (np.subtract(rows, center) / scale for rows in (queries, stored))
+        return -queries @ stored.T if metric == "dot" else 1 - _unit(queries) @ _unit(stored).T
+    power = p if metric == "minkowski" else POWERS[metric]
+    result = np.empty((len(queries), len(stored)))
+    for row, query in enumerate(queries):
+        # Subtract first, so that rows far from the origin lose no digits.
+        result[row] = np.linalg.norm((stored - query) / scale, power, axis=1)
+    return result
+
+
+def _unit(rows: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(rows, axis=1, keepdims=True)
+    return rows / np.where(lengths == 0, 1, lengths)
+
+
+def _haversine(queries: np.ndarray, stored: np.ndarray) -> np.ndarray:
+    north, east = (np.radians(queries[:, [axis]] - stored[:, axis]) for axis in (0, 1))
+    narrowing = np.cos(np.radians(queries[:, [0]])) * np.cos(np.radians(stored[:, 0]))
+    half_chord = np.sqrt(np.sin(north / 2) ** 2 + narrowing * np.sin(east / 2) ** 2)
+    return 2 * EARTH_RADIUS_KM * np.arcsin(np.minimum(half_chord, 1))
+
+
+class Neighbors(NamedTuple):
+    """One query's neighbours, nearest first."""
+
+    keys: np.ndarray
+    distances: np.ndarray
+
+
+def neighbors(
+    queries: ArrayLike,
+    stored: ArrayLike,
+    k: int,
+    metric: str = "euclidean",
+    p: float = 2.0,
+    scale: ArrayLike = 1.0,
+    center: ArrayLike = 0.0,
+    *,
+    radius: float | None = None,
+    allowed: np.ndarray | None = None,
+    keys: ArrayLike | None = None,
+) -> list[Neighbors]:
+    """Each query's k nearest stored rows, or as many as there are.
+
+    `allowed[query, row]` says which pairs count. `keys` name the stored rows and order equal
+    distances; they default to the row numbers.
+    """
+    matrix = distances(queries, stored, metric, p, scale, center)
+    names = np.arange(matrix.shape[1]) if keys is None else np.asarray(keys)
+    counts = matrix <= (np.inf if radius is None else radius)
+    if allowed is not None:
+        counts &= allowed
+    return [_nearest(names[kept], row[kept], k) for row, kept in zip(matrix, counts, strict=True)]
+
+
+def merge(first: list[Neighbors], second: list[Neighbors], k: int) -> list[Neighbors]:
+    """The same queries' neighbours in two chunks, whose rows were given distinct keys."""
+    return [
+        _nearest(np.r_[a.keys, b.keys], np.r_[a.distances, b.distances], k)
+        for a, b in zip(first, second, strict=True)
+    ]
+
+
+def _nearest(keys: np.ndarray, distances: np.ndarray, k: int) -> Neighbors:
+    order = np.lexsort((keys, distances))[:k]
+    return Neighbors(keys[order], distances[order])
+
+
+def weights(distances: ArrayLike, weighting: str = "uniform") -> np.ndarray:
+    """Each neighbour's share of the vote. Rows at distance 0 share all of a weighted one."""
+    distances = np.asarray(distances, np.float64)
+    if weighting == "uniform":
+        votes = np.ones_like(distances)
+    else:
+        votes = distances == 0 if (distances == 0).any() else 1 / distances
+    return votes / votes.sum()
+
+
+def shares(labels: Sequence, distances: ArrayLike, weighting: str = "uniform") -> dict[Any, float]:
+    """Each class's share of one query's vote, in the order of the classes' nearest members."""
+    result = dict.fromkeys(labels, 0.0)
+    for label, weight in zip(labels, weights(distances, weighting), strict=True):
+        result[label] += weight
+    return result
+
+
+def vote(labels: Sequence, distances: ArrayLike, weighting: str = "uniform") -> Any:
+    """The winning class. A tie goes to the tied class that has the nearest member."""
+    by_class = shares(labels, distances, weighting)
+    return max(by_class, key=by_class.__getitem__, default=None)
+
+
+def mean(targets: Sequence, distances: ArrayLike, weighting: str = "uniform") -> float | None:
+    if len(targets) == 0:
+        return None
+    return float(weights(distances, weighting) @ np.asarray(targets, np.float64))
