@@ -1,0 +1,147 @@
+"""The reference's search for a few queries, over a stored table of any size.
+
+The executors show it the stored rows chunk by chunk. Only statistics and each query's few
+contenders reach the driver.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from operator import add
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from scipy import sparse
+from scipy.sparse.linalg import norm
+
+from knnspark import reference
+from knnspark.cli.judge import Judge
+from knnspark.cli.plain_rows import Rows, dense
+from knnspark.reference import Statistics
+from knnspark.spark.arrow import collect
+
+CELLS_IN_A_CHUNK = 2_000_000
+Batches = Iterator[pa.RecordBatch]
+
+
+@dataclass(frozen=True)
+class Space:
+    """Where distances are measured."""
+
+    metric: str
+    p: float
+    scaled: np.ndarray
+    scale: np.ndarray
+    center: np.ndarray
+
+    @classmethod
+    def fit(
+        cls, stored: DataFrame, scalar: np.ndarray, scaling: str, metric: str, p: float
+    ) -> "Space":
+        scaled = scalar if scaling == "auto" else np.full(len(scalar), scaling != "none")
+        scale, center = np.ones(len(scalar)), np.zeros(len(scalar))
+        if scaled.any():
+            statistics = _statistics(stored, scaled)
+            method = "standard" if scaling == "auto" else scaling
+            scale[scaled], center[scaled] = statistics.scale(method), statistics.center(method)
+        return cls(metric, p, scaled, scale, center)
+
+    def distances(self, queries: np.ndarray, stored: np.ndarray) -> np.ndarray:
+        if sparse.issparse(queries) or sparse.issparse(stored):
+            rows = sparse.csr_matrix(stored)
+            return np.vstack([self._sparse_distances(dense(query), rows) for query in queries])
+        by_column = np.asfortranarray(stored)  # NumPy sums short rows faster this way.
+        return reference.distances(queries, by_column, self.metric, self.p, self.scale, self.center)
+
+    def _sparse_distances(self, query: np.ndarray, stored: sparse.csr_matrix) -> np.ndarray:
+        """The columns where the query is 0 count only through their norm, so they fold into one."""
+        kept = (query.ravel() != 0) | self.scaled
+        rest = stored.copy()
+        rest.data[kept[rest.indices]] = 0
+        power = self.p if self.metric == "minkowski" else reference.POWERS.get(self.metric, 2)
+        folded = np.c_[stored[:, kept].toarray(), norm(rest, power, axis=1)]
+        scale, center = np.r_[self.scale[kept], 1], np.r_[self.center[kept], 0]
+        queries = [np.r_[query.ravel()[kept], 0]]
+        return reference.distances(queries, folded, self.metric, self.p, scale, center)
+
+
+def _statistics(stored: DataFrame, columns: np.ndarray) -> Statistics:
+    def summarise(batches: Batches) -> Batches:
+        chunks = _chunks(batches, columns.sum())
+        if parts := [Statistics.of(dense(rows.values[:, columns])) for rows in chunks]:
+            yield pa.RecordBatch.from_pylist([vars(reduce(add, parts))])
+
+    arrays = ", ".join(f"{name} array<double>" for name in ("mean", "variance", "low", "high"))
+    partitions = collect(stored.mapInArrow(summarise, f"rows long, {arrays}")).to_pandas()
+    return reduce(add, (Statistics(**row) for row in partitions.to_dict("records")))
+
+
+def _chunks(batches: Batches, cells_per_row: int) -> Iterator[Rows]:
+    size = max(1, CELLS_IN_A_CHUNK // cells_per_row)
+    for batch in batches:
+        yield from filter(
+            None, (Rows.of(batch[at : at + size]) for at in range(0, len(batch), size))
+        )
+
+
+@dataclass(frozen=True)
+class Search:
+    queries: Rows
+    space: Space
+    judge: Judge
+    exclude_self: bool
+    listed: pd.DataFrame  # The pairs (query, id) to look up however far apart they are.
+
+    def run(self, stored: DataFrame) -> pd.DataFrame:
+        """The pairs (query, id, label, distance, listed) that `Judge` needs, nearest first."""
+
+        def scan(batches: Batches) -> Batches:
+            return self._keep_contenders(map(self._pairs, _chunks(batches, len(self.queries.ids))))
+
+        def merge(batches: Batches) -> Batches:
+            return self._keep_contenders(batch.to_pandas() for batch in batches)
+
+        label = stored.schema["label"].dataType.simpleString()
+        schema = f"query long, id long, label {label}, distance double, listed boolean"
+        pairs = stored.mapInArrow(scan, schema).repartition(1).mapInArrow(merge, schema)
+        return collect(pairs).to_pandas().sort_values(["query", "distance"])
+
+    def _pairs(self, stored: Rows) -> pd.DataFrame:
+        allowed = self.queries.groups[:, None] == stored.groups
+        if self.exclude_self:
+            allowed &= self.queries.ids[:, None] != stored.ids
+        distances = self.space.distances(self.queries.values, stored.values)
+        distances[~allowed] = np.inf
+        last = min(self.judge.k, len(stored.ids)) - 1
+        limits = np.partition(distances, last)[:, [last]]
+
+        listed = np.zeros_like(allowed)
+        places = self.listed.merge(pd.DataFrame({"id": stored.ids}).reset_index(), on="id")
+        listed[places["query"], places["index"]] = True
+        query, row = np.nonzero(
+            allowed & (listed | (distances <= limits + self.judge.slack(limits)))
+        )
+        pairs = {"query": query, "id": stored.ids[row], "label": stored.labels[row]}
+        return pd.DataFrame(pairs).assign(distance=distances[query, row], listed=listed[query, row])
+
+    def _keep_contenders(self, chunks: Iterator[pd.DataFrame]) -> Batches:
+        kept = None
+        for pairs in chunks:
+            kept = self._contenders(pd.concat([kept, pairs], ignore_index=True))
+        if kept is not None and len(kept):
+            yield pa.RecordBatch.from_pandas(kept, preserve_index=False)
+
+    def _contenders(self, pairs: pd.DataFrame) -> pd.DataFrame:
+        """The k nearest, the listed, and as many tied rows as could sway a prediction."""
+        k, pairs = self.judge.k, pairs.sort_values("distance")
+        nearest = pairs.groupby("query").cumcount() < k
+        limits = pairs["distance"].where(nearest).groupby(pairs["query"]).transform("max")
+        tied = pairs[self.judge.ties(pairs["distance"], limits)]
+        if tied["label"].dtype.kind == "f":
+            targets = tied.groupby("query")["label"]
+            ranks = np.minimum(targets.rank("first"), targets.rank("first", ascending=False))
+        else:
+            ranks = tied.groupby(["query", "label"]).cumcount() + 1
+        return pairs[nearest | pairs["listed"] | pairs.index.isin(tied.index[ranks <= k])]
