@@ -1,0 +1,3 @@
+from knnspark.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""The jobs: typed settings, reading tables, and publishing them safely."""

@@ -1,0 +1,162 @@
+"""Reading a job's input: finding its files, picking its rows and typing the columns it uses."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.types import StringType
+
+from knnspark.cli.cells import FAULT, TextOptions, Typist, Use
+from knnspark.cli.csv_files import read_csv
+from knnspark.cli.failures import blamed_on
+from knnspark.cli.formats import CSV, JSON, PARQUET, format_by_extension
+from knnspark.cli.places import Place, locate
+from knnspark.cli.settings import JobSettings, setting
+from knnspark.errors import DataError
+from knnspark.spark.columns import quoted, resolve
+
+_ROW = "_knnspark_row"
+_ADVICE = {
+    PARQUET: "It was read as Parquet; an extension or a format flag can say otherwise.",
+    CSV: "In CSV, a quote inside a quoted cell must be doubled, unless --escape says otherwise.",
+    JSON: "",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextSettings(JobSettings):
+    null: Sequence[str] = setting(list, (), "what else, besides an empty cell, is a gap in CSV")
+    delimiter: str | None = setting(
+        str, None, "what separates CSV cells, if not , ; | or a tab",
+        "one character", lambda text: len(text) == 1,
+    )  # fmt: skip
+    decimal: str | None = setting(
+        str, None, "the decimal mark in CSV; with it, thousands may be marked too",
+        "a dot or a comma", (".", ",").__contains__,
+    )  # fmt: skip
+    charset: str | None = setting(str, None, "the CSV files' character set, if not UTF-8")
+    escape: str = setting(
+        str, '"', "what comes before a quote inside a quoted CSV cell",
+        "one character", lambda text: len(text) == 1,
+    )  # fmt: skip
+
+    @property
+    def text_options(self) -> TextOptions:
+        return TextOptions(self.null, self.delimiter, self.decimal, self.charset, self.escape)
+
+
+@dataclass(frozen=True)
+class Input:
+    rows: DataFrame
+    # For each column that was given a type, the extra column that keeps its text.
+    text_of: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Source:
+    """The files of one table. Partition folders count from `base`."""
+
+    flag: str
+    base: Place
+    places: list[Place]
+    format: str
+    text: TextOptions
+
+    @classmethod
+    def find(
+        cls, spark: SparkSession, flag: str, path: str, format: str | None, text: TextOptions
+    ) -> "Source":
+        with blamed_on(f"{flag} {path}"):
+            base = locate(spark, path)
+            places = [base] if base.exists() else base.matches()
+            if not places:
+                raise DataError(f"There is no such file or folder as {base}.")
+            while not base.holds(places[0]):
+                base = base.parent
+            for place in places:
+                place.refuse_delta()
+            first = next(filter(None, (place.first_data_file() for place in places)), None)
+            format = format or format_by_extension(base) or format_by_extension(first or base)
+        return cls(flag, base, places, format or PARQUET, text)
+
+    def read(
+        self,
+        spark: SparkSession,
+        uses: dict[str, Use],
+        where: str | None = None,
+        keeps_text: Callable[[str], bool] = lambda _: False,
+    ) -> Input:
+        """The rows that `where` picks. A source with no files or header has no columns."""
+        with blamed_on(f"{self.flag} {self.base}", _ADVICE[self.format]):
+            table, typist = self._open(spark, list(uses))
+            if not set(table.columns) - {FAULT}:
+                return Input(table.drop(FAULT))
+            uses = {resolve(table.drop(FAULT), name).name: use for name, use in uses.items()}
+            if where:
+                table = self._pick(table, where, typist)
+            if self.format == PARQUET:
+                return Input(table)
+            typed = typist.typed(table, self._untyped(table, uses))
+        kept = filter(keeps_text, typed if self.format == CSV else ())
+        text_of = {name: f"_knnspark_text_{position}" for position, name in enumerate(kept)}
+        copies = [quoted(name).alias(copy) for name, copy in text_of.items()]
+        return Input(table.select(*_replacing(table, typed), *copies), text_of)
+
+    def _open(self, spark: SparkSession, wanted: Sequence[str]) -> tuple[DataFrame, Typist]:
+        if not any(place.first_data_file() for place in self.places):
+            return spark.range(0).select(), Typist(self.text)
+        if self.format == CSV:
+            files = [file for place in self.places for file in place.data_files()]
+            table, delimiters = read_csv(spark, files, self.base, self.text, wanted)
+            return table, Typist(self.text, comma_may_be_decimal=";" in delimiters)
+        if self.format == PARQUET:
+            return self._load(spark), Typist(self.text)
+        table = self._load(spark, columnNameOfCorruptRecord=FAULT)
+        if FAULT in table.columns:
+            # Spark refuses a query on broken lines alone, so it gets one more column to read.
+            schema = f"{_ROW} string, {FAULT} string"
+            lines = self._load(spark, schema=schema, columnNameOfCorruptRecord=FAULT)
+            [(_, line)] = lines.select(_ROW, FAULT).dropna(subset=FAULT).take(1)
+            raise DataError(
+                f"The line {line[:80]!r} is not a whole JSON object. "
+                "JSON Lines has one on each line, in UTF-8."
+            )
+        return table.withColumn(FAULT, F.lit(None).cast("string")), Typist(self.text)
+
+    def _load(self, spark: SparkSession, **options: str) -> DataFrame:
+        if self.places != [self.base]:
+            options["basePath"] = self.base.uri
+        return spark.read.load([place.literal for place in self.places], self.format, **options)
+
+    def _pick(self, table: DataFrame, where: str, typist: Typist) -> DataFrame:
+        candidates = table
+        if self.format == CSV:
+            # Compared as text, 9 would be more than 10. The rows picked still keep their text.
+            named = {name: Use.FILTER for name in table.columns if _names(where, name)}
+            typed = typist.typed(table, named)
+            candidates = table.select(*_replacing(table, typed), F.struct("*").alias(_ROW))
+        with blamed_on(f"The condition {where!r} can't be used"):
+            picked = candidates.where(where)
+            picked.schema  # noqa: B018, because Connect checks a plan only when asked about it
+        return picked.select(f"{_ROW}.*") if self.format == CSV else picked
+
+    def _untyped(self, table: DataFrame, uses: dict[str, Use]) -> dict[str, Use]:
+        """JSON has types of its own: there a quoted class is text, but a quoted 12 is a number."""
+        return {
+            name: use
+            for name, use in uses.items()
+            if isinstance(table.schema[name].dataType, StringType)
+            and (self.format == CSV or use is not Use.CLASS)
+        }
+
+
+def _names(sql: str, column: str) -> bool:
+    name = re.escape(column.replace("`", "``"))
+    return bool(re.search(rf"(?<!\w){name}(?!\w)", sql, re.IGNORECASE))
+
+
+def _replacing(table: DataFrame, typed: dict[str, Column]) -> list[Column]:
+    names = [name for name in table.columns if name != FAULT]
+    return [typed[name].alias(name) if name in typed else quoted(name) for name in names]

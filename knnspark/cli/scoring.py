@@ -1,0 +1,192 @@
+"""The jobs `classify`, `regress` and `neighbors`: fit on one table, and answer another."""
+
+from collections.abc import Sequence
+from dataclasses import MISSING, dataclass
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+import knnspark
+from knnspark.cli import results
+from knnspark.cli.cells import Use
+from knnspark.cli.failures import Mismatch, plain_errors
+from knnspark.cli.formats import CSV, FORMATS, PARQUET
+from knnspark.cli.output import Output, OutputSettings, opened_output
+from knnspark.cli.reading import Input, Source, TextSettings
+from knnspark.cli.session import job_session
+from knnspark.cli.settings import one_of, params_called_by_flag, parse, setting, switch
+from knnspark.cli.summary import Counts, Progress, Summary
+from knnspark.errors import DataError, ParamError
+from knnspark.spark.columns import quoted
+
+_SHOWN_MISMATCHES = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScoringSettings(TextSettings, OutputSettings):
+    stored: str = setting(str, MISSING, "the rows to search: a file, a folder or a pattern")
+    queries: str = setting(str, MISSING, "the rows to answer")
+    stored_format: str | None = one_of(FORMATS, None, "if the extension of --stored does not say")
+    queries_format: str | None = one_of(FORMATS, None, "if the extension of --queries does not say")
+    stored_where: str | None = setting(str, None, "an SQL condition that picks the stored rows")
+    where: str | None = setting(str, None, "an SQL condition that picks the queries")
+    query_features: Sequence[str] = setting(list, (), "the queries' names for the features")
+    allow_empty: bool = switch("succeed even if there are no queries")
+    explode: bool = switch("write a row for each neighbour; implied for CSV")
+    validate: int = setting(
+        int, 0, "check this many rows against brute force before publishing",
+        "a whole number, 0 or more", lambda rows: rows >= 0,
+    )  # fmt: skip
+
+
+def classify(argv: Sequence[str]) -> None:
+    _run("classify", knnspark.KNNClassifier, Use.CLASS, argv)
+
+
+def regress(argv: Sequence[str]) -> None:
+    _run("regress", knnspark.KNNRegressor, Use.NUMBER, argv)
+
+
+def neighbors(argv: Sequence[str]) -> None:
+    _run("neighbors", knnspark.NearestNeighbors, None, argv)
+
+
+def _run(name: str, estimator: type, label_use: Use | None, argv: Sequence[str]) -> None:
+    progress = Progress()
+    settings = parse(name, ScoringSettings, estimator, argv)
+    with params_called_by_flag(estimator), plain_errors():
+        job = Scoring(name, settings, estimator(**settings.params), label_use, progress)
+        progress("Starting Spark")
+        with job_session(name, settings.spark_conf) as spark:
+            job.run(spark).report(spark, settings.summary)
+
+
+@dataclass(frozen=True)
+class Scoring:
+    name: str
+    settings: ScoringSettings
+    estimator: Any
+    label_use: Use | None
+    progress: Progress
+
+    def run(self, spark: SparkSession) -> Summary:
+        sources = self._sources(spark)
+        with opened_output(spark, self.settings, sources) as output:
+            self.progress("Reading")
+            stored, queries = self._read(spark, *sources, output)
+            self.progress("Fitting")
+            model = self.estimator.fit(stored)
+            self.progress(f"Searching {model.storedRows:,} stored rows")
+            scored = self._score(model, queries.rows, output)
+            scored, staged = self._stage(scored, queries, output)
+            counts = self._count(staged)
+            validated = self._validate(model, stored, scored)
+            self.progress("Publishing")
+            output.publish(self.settings.where)
+        return Summary.of(self.name, output.place, model, counts, validated, self.progress.seconds)
+
+    def __post_init__(self) -> None:
+        if self.label_use is None and not self._param("idCol"):
+            raise ParamError(f"{self.name} needs --id, the column that names a stored row.")
+        if self.settings.explode and not self._param("neighborsCol"):
+            raise ParamError("--explode needs neighbours to list. Give --neighbors-col too.")
+        if len(self._query_features) != len(self._features):
+            raise ParamError(
+                f"--query-features names {len(self._query_features)} columns, "
+                f"but --features names {len(self._features)}."
+            )
+
+    def _param(self, name: str) -> Any:
+        return self.estimator.getOrDefault(name) if self.estimator.hasParam(name) else None
+
+    @property
+    def _features(self) -> list[str]:
+        names = self._param("featuresCol")
+        return [names] if isinstance(names, str) else names
+
+    @property
+    def _query_features(self) -> list[str]:
+        return list(self.settings.query_features) or self._features
+
+    def _sources(self, spark: SparkSession) -> tuple[Source, Source]:
+        settings, text = self.settings, self.settings.text_options
+        return (
+            Source.find(spark, "--stored", settings.stored, settings.stored_format, text),
+            Source.find(spark, "--queries", settings.queries, settings.queries_format, text),
+        )
+
+    def _read(
+        self, spark: SparkSession, stored_source: Source, query_source: Source, output: Output
+    ) -> tuple[DataFrame, Input]:
+        uses = dict.fromkeys(self._features, Use.FEATURE)
+        if self.label_use:
+            uses[self._param("labelCol")] = self.label_use
+        stored = stored_source.read(spark, uses, self.settings.stored_where).rows
+        if not stored.columns:
+            raise DataError(f"--stored {stored_source.base} is empty.")
+        uses = dict.fromkeys(self._query_features, Use.FEATURE)
+        queries = query_source.read(spark, uses, self.settings.where, output.keeps_text)
+        if not queries.rows.columns:
+            features = stored.select(*map(quoted, self._features)).toDF(*self._query_features)
+            queries = Input(features.limit(0))
+        return stored, queries
+
+    def _score(self, model: Any, queries: DataFrame, output: Output) -> DataFrame:
+        model.setFeaturesCol(self._query_features)
+        if self.label_use is not Use.CLASS:
+            return model.transform(queries)
+        shares = self._param("probabilityCol")
+        model.set(model.probabilityCol, shares or "_knnspark_shares")
+        as_map = bool(shares) and output.format != CSV
+        return results.with_class_shares(model.transform(queries), model, as_map)
+
+    def _stage(
+        self, scored: DataFrame, queries: Input, output: Output
+    ) -> tuple[DataFrame, DataFrame]:
+        """The typed rows, one for each query, and the rows to publish. The search runs once."""
+        neighbors = self._param("neighborsCol")
+        explode = neighbors and (self.settings.explode or output.format == CSV)
+        if output.format == PARQUET and not (explode or queries.text_of):
+            staged = output.stage(scored)
+            return staged, staged
+        if self.settings.validate:
+            scored = output.set_aside(scored)
+        rows = results.with_text_restored(scored, queries.text_of)
+        if explode:
+            rows = results.exploded(rows, neighbors)
+        if output.format == CSV:
+            rows = results.flattened(rows, self.settings.spreadsheet)
+        return scored, output.stage(rows)
+
+    def _count(self, staged: DataFrame) -> Counts:
+        neighbors, prediction = self._param("neighborsCol"), self._param("predictionCol")
+        is_first = F.lit(True)
+        if neighbors and neighbors not in staged.columns:
+            is_first, answer = F.coalesce(results.RANK, F.lit(1)) == 1, F.col(results.RANK)
+        elif prediction:
+            answer = quoted(prediction)
+        else:
+            answer = F.get(quoted(neighbors)["distance"], 0)
+        [row] = staged.agg(
+            F.count_if(is_first), F.count("*"), F.count_if(answer.isNull())
+        ).collect()
+        counts = Counts(*row)
+        if not (counts.rows_in or self.settings.allow_empty):
+            cause = "--where picks no rows" if self.settings.where else "--queries has no rows"
+            raise DataError(f"There are no queries: {cause}. If that is fine, give --allow-empty.")
+        return counts
+
+    def _validate(self, model: Any, stored: DataFrame, scored: DataFrame) -> int:
+        if not self.settings.validate:
+            return 0
+        from knnspark.cli.validation import validate
+
+        self.progress("Validating")
+        validation = validate(model, stored, scored, self.settings.validate)
+        if mismatches := validation.mismatches:
+            raise Mismatch(
+                f"{len(mismatches):,} of {validation.checked:,} rows checked differ from the "
+                "reference, so nothing was published.\n" + "\n".join(mismatches[:_SHOWN_MISMATCHES])
+            )
+        return validation.checked

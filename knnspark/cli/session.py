@@ -1,0 +1,42 @@
+"""The Spark session that a job runs in."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+
+@contextmanager
+def job_session(job: str, conf: Sequence[str]) -> Iterator[SparkSession]:
+    """The active session, untouched, or else one that lasts as long as the job."""
+    if active := SparkSession.getActiveSession():
+        yield active
+        return
+    submitted = "PYSPARK_GATEWAY_PORT" in os.environ
+    builder = SparkSession.builder if submitted else _embedded(job)
+    for pair in conf:
+        builder = builder.config(*pair.split("=", 1))
+    spark = builder.getOrCreate()
+    try:
+        if submitted and not spark.conf.get("spark.log.level", None):
+            spark.sparkContext.setLogLevel("OFF")
+        yield spark
+    finally:
+        spark.stop()
+
+
+def _embedded(job: str) -> SparkSession.Builder:
+    # Spark reads these only when it launches, and ranks them below the user's own settings.
+    os.environ["PYSPARK_PYTHON"] = sys.executable
+    os.environ.setdefault("SPARK_DRIVER_MEMORY", "2g")
+    quiet_logs = Path(__file__).with_name("log4j2.properties")
+    os.environ.setdefault("LOG4J_CONFIGURATION_FILE", str(quiet_logs))
+    return (
+        SparkSession.builder.appName(f"knnspark {job}")
+        .config("spark.ui.enabled", False)
+        .config("spark.ui.showConsoleProgress", sys.stderr.isatty())
+        .config("spark.sql.legacy.javaCharsets", True)  # or Spark 4 refuses windows-1252
+    )
