@@ -1,0 +1,33 @@
+"""The hash families: ways to put points into buckets, and to search the buckets."""
+
+from typing import Protocol, Self
+
+import numpy as np
+
+from knnspark.core.metrics import Metric
+from knnspark.core.nearest import Nearest, Runs
+from knnspark.core.tables import Points, Queries
+from knnspark.core.tree import Tree
+
+
+class Buckets(Protocol):
+    @classmethod
+    def build(
+        cls, metric: Metric, points: Points, group_starts: np.ndarray, seed: int, threads: int
+    ) -> tuple[Self, np.ndarray]:
+        """Bucket distinct points that are sorted by group. Also gives the order they now have."""
+
+    def search(self, queries: Queries, runs: Runs, nearest: Nearest) -> None:
+        """Offer each query every point that it might take, from the buckets within its reach.
+
+        A query's group is a position in `group_starts`. Points are numbered in their new order.
+        """
+
+
+FAMILIES: dict[str, type[Buckets]] = {"tree": Tree}
+
+
+def choose_family(
+    hashing: str, metric: Metric, points: Points, group_starts: np.ndarray
+) -> type[Buckets]:
+    return FAMILIES["tree" if hashing == "auto" else hashing]

@@ -1,0 +1,74 @@
+"""Stored rows and queries, as the search takes them: parallel arrays, one entry for each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+# A C-contiguous float32 or float64 matrix, or a SciPy CSR matrix of float64 with sorted indices.
+Points = Any
+
+
+def is_sparse(points: Points) -> bool:
+    return not isinstance(points, np.ndarray)
+
+
+def take(array: Any, positions: np.ndarray) -> Any:
+    # For a narrow matrix, `take` is several times as fast as indexing.
+    return array[positions] if is_sparse(array) else array.take(positions, axis=0)
+
+
+def concatenate(arrays: Sequence[Any]) -> Any:
+    if is_sparse(arrays[0]):
+        from scipy import sparse
+
+        return sparse.vstack(arrays, format="csr")
+    return np.concatenate(arrays)
+
+
+@dataclass(frozen=True)
+class _Table:
+    points: Points
+    groups: np.ndarray  # int64; neighbours come only from the same group
+
+    def __len__(self) -> int:
+        return len(self.groups)
+
+    def take(self, positions: np.ndarray) -> Self:
+        return type(self)(*(take(array, positions) for array in vars(self).values()))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
+
+@dataclass(frozen=True)
+class Rows(_Table):
+    names: np.ndarray  # an int64 hash of the row's id or, with no id, of its label
+    contents: np.ndarray  # an int64 hash of whatever else the row holds
+
+
+@dataclass(frozen=True)
+class Queries(_Table):
+    excluded: np.ndarray  # the name of the row that a query must not get, or NO_ID
+    bounds: np.ndarray  # no neighbour has a greater score
+    reach: np.ndarray  # the share of its k-th distance within which it opens buckets; 1 is exact
+
+    @classmethod
+    def of(
+        cls,
+        points: Points,
+        groups: np.ndarray | int = 0,
+        excluded: np.ndarray | int = 0,
+        bounds: np.ndarray | float = np.inf,
+        reach: np.ndarray | float = 1.0,
+    ) -> "Queries":
+        size = points.shape[0]
+        return cls(
+            points.astype(np.float64, copy=False),
+            np.full(size, groups, np.int64),
+            np.full(size, excluded, np.int64),
+            np.full(size, bounds, np.float64),
+            np.full(size, reach, np.float64),
+        )

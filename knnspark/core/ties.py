@@ -1,0 +1,115 @@
+"""The order of rows at equal distances, and the grouping of rows that lie on the same point.
+
+The order is by a hash, so that it depends on no layout and favours no class.
+"""
+
+import numpy as np
+
+from knnspark.core.compiled import inline, kernel
+from knnspark.core.tables import Points, Rows, is_sparse, take
+
+_LOW_HALF = (1 << 32) - 1
+
+
+def mixed(a: np.ndarray, b: np.ndarray | int) -> np.ndarray:
+    """An int64 hash of each pair."""
+    hashes = np.full(len(a), b, np.int64)
+    _mix_into(np.require(a, np.int64, "CW"), hashes)
+    return hashes
+
+
+def point_hashes(points: Points, seeds: np.ndarray) -> np.ndarray:
+    """Equal points hash alike, whatever their float type."""
+    if is_sparse(points):
+        cells = mixed(points.data.view(np.int64), points.indices.astype(np.int64))
+        running = np.concatenate([[0], np.cumsum(cells)])
+        return mixed(np.diff(running[points.indptr]), seeds)
+    hashes = np.array(seeds, np.int64)
+    _hash_points(points, hashes)
+    return hashes
+
+
+def tie_keys(rows: Rows, places: np.ndarray, by_id: bool) -> np.ndarray:
+    """A key for each row, given the hashes of their points. Copies of a row get different keys."""
+    keys = told_apart(mixed(places, rows.names), rows.contents)
+    if by_id:
+        # The id decides, so that the order survives a change of features. Ids may repeat, though.
+        return (rows.names & ~_LOW_HALF) | (keys & _LOW_HALF)
+    return keys
+
+
+def told_apart(hashes: np.ndarray, contents: np.ndarray) -> np.ndarray:
+    """Hash each again with its occurrence number among its equals, counted in content order."""
+    copies = _maybe_repeated(hashes)
+    copies = copies[np.argsort(contents[copies])]
+    copies = copies[np.argsort(hashes[copies], kind="stable")]
+    starts = run_starts(hashes[copies])
+    occurrences = np.zeros(len(hashes), np.int64)
+    occurrences[copies] = np.arange(len(copies)) - np.repeat(starts[:-1], np.diff(starts))
+    return mixed(hashes, occurrences)
+
+
+def representatives(rows: Rows, places: np.ndarray) -> np.ndarray:
+    """For each row, one row of its group that lies on the same point: the same one for all."""
+    chosen = np.arange(len(rows))
+    suspects = _maybe_repeated(places)
+    suspects = suspects[np.argsort(places[suspects])]
+    starts = run_starts(places[suspects])
+    leaders = np.repeat(suspects[starts[:-1]], np.diff(starts))
+    same = rows.groups[suspects] == rows.groups[leaders]
+    for begin in range(0, len(suspects), step := 1 + 2**22 // rows.points.shape[1]):
+        part = slice(begin, begin + step)
+        same[part] &= _equal(take(rows.points, suspects[part]), take(rows.points, leaders[part]))
+    chosen[suspects[same]] = leaders[same]
+    return chosen
+
+
+def order_by(labels: np.ndarray) -> np.ndarray:
+    """A stable argsort of labels below 2 ** 31. A plain sort is much the faster in NumPy."""
+    return np.sort(labels.astype(np.int64) << 32 | np.arange(len(labels))) & _LOW_HALF
+
+
+def run_starts(ordered: np.ndarray) -> np.ndarray:
+    """Where each run of equal values starts, and then the length."""
+    edges = np.ones(len(ordered) + 1, bool)
+    edges[1:-1] = ordered[1:] != ordered[:-1]
+    return np.flatnonzero(edges)
+
+
+def _equal(a: Points, b: Points) -> np.ndarray:
+    # In a dense point NaN is a gap, and gaps are equal.
+    differences = a != b if is_sparse(a) else (a != b) & ~(np.isnan(a) & np.isnan(b))
+    return np.ravel(differences.sum(axis=1)) == 0
+
+
+def _maybe_repeated(hashes: np.ndarray) -> np.ndarray:
+    """The positions of all hashes that repeat, and of a few that don't."""
+    bits = len(hashes).bit_length()
+    tagged = np.sort(hashes >> bits << bits | np.arange(len(hashes)))
+    repeats = np.zeros(len(hashes) + 1, bool)
+    repeats[1:-1] = (tagged[1:] ^ tagged[:-1]) >> bits == 0
+    return tagged[repeats[1:] | repeats[:-1]] & ((1 << bits) - 1)
+
+
+@inline
+def _mix(state: int, value: int) -> int:
+    bits = np.uint64(state) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(value)
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return np.int64(bits ^ (bits >> np.uint64(32)))
+
+
+@kernel
+def _mix_into(states: np.ndarray, values: np.ndarray) -> None:
+    for i in range(len(states)):
+        values[i] = _mix(states[i], values[i])
+
+
+@kernel
+def _hash_points(points: np.ndarray, hashes: np.ndarray) -> None:
+    for i in range(len(points)):
+        total = np.int64(0)
+        for j in range(points.shape[1]):
+            # Adding zero turns -0.0 into 0.0.
+            total += _mix(j + 1, np.float64(points[i, j] + 0.0).view(np.int64))
+        hashes[i] = _mix(hashes[i], total)

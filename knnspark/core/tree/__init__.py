@@ -1,0 +1,50 @@
+"""The tree family: median cuts order the points, and boxes around them prune the search.
+
+The tree is implicit. Each LANES consecutive points form a bucket, each LANES buckets a node, and
+so on up, so one vector operation measures all the children of a node. Groups lie side by side in
+one tree, and a query walks only its group's range.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from knnspark.core.coordinates import Frame
+from knnspark.core.lanes import LANES
+from knnspark.core.metrics import Metric
+from knnspark.core.nearest import Nearest, Runs
+from knnspark.core.tables import Queries, take
+from knnspark.core.tree.boxes import Boxes
+from knnspark.core.tree.cuts import Cuts
+from knnspark.core.tree.walk import LEVELS, walk
+
+
+@dataclass(frozen=True)
+class Tree:
+    metric: Metric
+    frame: Frame
+    points: np.ndarray
+    group_starts: np.ndarray
+    cuts: Cuts
+    boxes: Boxes
+
+    @classmethod
+    def build(
+        cls, metric: Metric, points: np.ndarray, group_starts: np.ndarray, seed: int, threads: int
+    ) -> tuple["Tree", np.ndarray]:
+        frame = Frame.around(metric, points)
+        coordinates = frame.place(metric, points)
+        cuts, order = Cuts.make(coordinates, group_starts, threads)
+        boxes = Boxes.around(coordinates, order)
+        return cls(metric, frame, take(points, order), group_starts, cuts, boxes), order
+
+    def search(self, queries: Queries, runs: Runs, nearest: Nearest) -> None:
+        placed = self.frame.place_queries(self.metric, queries.points)
+        ranges = np.column_stack([self.group_starts[queries.groups + end] for end in (0, 1)])
+        # Queries with the same home open the same buckets, which are then in the cache.
+        order = self.cuts.order_by_home(placed.coordinates, ranges)
+        walk(
+            self.metric, self.frame, self.boxes, self.points, runs,
+            queries.points, queries.excluded, queries.reach, placed, ranges, order, nearest,
+            np.empty((LEVELS, LANES), np.uint32), np.empty(LEVELS, np.int64),
+        )  # fmt: skip
