@@ -1,0 +1,70 @@
+"""What every contender is given."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame, SparkSession
+
+CORES = 2
+
+
+@cache
+def spark() -> SparkSession:
+    session = (
+        SparkSession.builder.master(f"local[{CORES}]")
+        .config("spark.driver.memory", "6g")
+        .config("spark.driver.maxResultSize", "0")
+        .config("spark.sql.shuffle.partitions", 2 * CORES)
+        .config("spark.ui.enabled", "false")
+        .config("spark.ui.showConsoleProgress", "false")
+        .getOrCreate()
+    )
+    session.sparkContext.setLogLevel("ERROR")
+    return session
+
+
+@dataclass(frozen=True)
+class Job:
+    """Both tables have an `id` that counts their rows. Scalar features are to be standardised.
+
+    With a label, the output is the queries plus `prediction`. Without, it is `id` and `neighbors`.
+    """
+
+    folder: Path
+    features: tuple[str, ...]
+    k: int
+    label: str = ""
+
+    def read(self, table: str) -> DataFrame:
+        return spark().read.parquet(str(self.folder / table))
+
+    def arrow(self, table: str) -> pa.Table:
+        return pq.read_table(self.folder / table).sort_by("id")
+
+    def rows(self, table: str) -> int:
+        return pq.read_table(self.folder / table, columns=[]).num_rows
+
+    def matrix(self, table: pa.Table) -> np.ndarray:
+        if len(self.features) > 1:
+            return np.stack([table[name].to_numpy() for name in self.features], 1, dtype=float)
+        return table[self.features[0]].combine_chunks().flatten().to_numpy().reshape(len(table), -1)
+
+    def scaled_matrices(self) -> tuple[np.ndarray, np.ndarray]:
+        """The stored rows and the queries, read without Spark, for checks and tuning."""
+        stored, queries = (self.matrix(self.arrow(table)) for table in ("stored", "queries"))
+        if len(self.features) == 1:
+            return stored, queries
+        mean, deviation = stored.mean(axis=0), stored.std(axis=0)
+        return (stored - mean) / deviation, (queries - mean) / deviation
+
+    def write(self, answered: DataFrame, output: Path) -> None:
+        kept = ["id", *self.features, "prediction"] if self.label else ["id", "neighbors"]
+        answered.select(kept).write.parquet(str(output))
+
+
+Run = Callable[[Job, Path], None]

@@ -1,0 +1,86 @@
+"""The benchmarks' tables. All are synthetic but Fashion-MNIST (Zalando Research, MIT licence)."""
+
+import gzip
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from knnspark import synthetic
+
+from .job import CORES
+
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+FILES_IN_A_TABLE = 2 * CORES
+# Beside the spread of the centres. An inverted file scans about 2% of the rows for recall 0.95.
+CLUSTER_WIDTH = 0.92
+
+Tables = tuple[pa.Table, pa.Table]
+Maker = Callable[[int, int, int], Tables]
+
+
+def stores(stored: int, queries: int, seed: int) -> Tables:
+    rows = synthetic.stores(stored + queries, seed).drop(columns="store_id")
+    table = pa.Table.from_pandas(rows).replace_schema_metadata()
+    return table[:stored], table[stored:].drop_columns("traffic")
+
+
+def embeddings(stored: int, queries: int, seed: int) -> Tables:
+    """1,000 overlapping clusters of uneven size in 128 dimensions.
+
+    As in learned embeddings, the variance of the i-th principal direction falls as 1 / i, and
+    those directions are not the axes.
+    """
+    random = np.random.default_rng(seed)
+    centres = random.standard_normal((1000, 128), np.float32)
+    rows = CLUSTER_WIDTH * random.standard_normal((stored + queries, 128), np.float32)
+    rows += random.choice(centres, len(rows), p=random.dirichlet(np.full(len(centres), 2)))
+    rotation, _ = np.linalg.qr(random.standard_normal((128, 128)))
+    mixing = rotation / np.sqrt(np.arange(1, 129))[:, None]
+    return _vectors(*np.split(rows @ mixing.astype(np.float32), [stored]))
+
+
+def noise(stored: int, queries: int, seed: int) -> Tables:
+    rows = np.random.default_rng(seed).standard_normal((stored + queries, 64), np.float32)
+    return _vectors(*np.split(rows, [stored]))
+
+
+def fashion_mnist(stored: int, queries: int, seed: int) -> Tables:
+    def images(part: str) -> np.ndarray:
+        pixels = gzip.decompress((FASHION_MNIST / f"{part}-images-idx3-ubyte.gz").read_bytes())
+        return np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 784).astype(np.float32)
+
+    if not FASHION_MNIST.is_dir():
+        raise SystemExit("Fashion-MNIST is missing. Install Debian's dataset-fashion-mnist.")
+    return _vectors(images("train")[:stored], images("t10k")[:queries])
+
+
+def _vectors(*matrices: np.ndarray) -> Tables:
+    def table(rows: np.ndarray) -> pa.Table:
+        starts = np.arange(len(rows) + 1) * rows.shape[1]
+        return pa.table({"vector": pa.ListArray.from_arrays(starts, rows.ravel())})
+
+    stored, queries = map(table, matrices)
+    return stored, queries
+
+
+def cached(root: Path, make: Maker, stored: int, queries: int, seed: int) -> Path:
+    """A folder with the Parquet tables `stored` and `queries`."""
+    folder = root / f"{make.__name__}-{stored}x{queries}-seed{seed}"
+    if not folder.exists():
+        unfinished = root / "unfinished"
+        shutil.rmtree(unfinished, ignore_errors=True)
+        for name, table in zip(("stored", "queries"), make(stored, queries, seed), strict=True):
+            _write(table.add_column(0, "id", pa.array(np.arange(len(table)))), unfinished / name)
+        unfinished.rename(folder)
+    return folder
+
+
+def _write(table: pa.Table, folder: Path) -> None:
+    folder.mkdir(parents=True)
+    size = -(-len(table) // FILES_IN_A_TABLE)
+    for part in range(FILES_IN_A_TABLE):
+        pq.write_table(table.slice(part * size, size), folder / f"part-{part}.parquet")

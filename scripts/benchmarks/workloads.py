@@ -1,0 +1,117 @@
+"""What is compared with what."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+from knnspark.synthetic import FEATURES
+
+from . import broadcast_peers, product, spark_peers, startup, tables
+from .approximate_peers import FAISS_FAST_SCAN, SCANN
+from .job import Job, Run
+
+
+@dataclass(frozen=True)
+class Contender:
+    name: str
+    role: Literal["product", "peer", "floor"]
+    run: Run
+    recall: float | None = 1.0  # None where it writes no answers.
+    slow: bool = False
+    prepare: Callable[[Job], Any] = lambda _: None  # Not timed. Settings it returns are printed.
+
+
+@dataclass(frozen=True)
+class Workload:
+    title: str
+    make: tables.Maker
+    stored: int
+    queries: int
+    contenders: list[Contender]
+    features: tuple[str, ...] = ("vector",)
+    k: int = 10
+    label: str = ""
+
+
+def both_plans(**params: Any) -> list[Contender]:
+    search, recall = partial(product.search, **params), params.get("recall", 1.0)
+    return [
+        Contender("knnspark", "product", search, recall),
+        Contender("knnspark-join", "product", partial(search, plan="join"), recall),
+        Contender("floor", "floor", product.floor, recall=None),
+    ]
+
+
+def tuned(name: str, run: Callable, tune: Callable, recall: float, slow: bool = False) -> Contender:
+    run, tune = partial(run, recall=recall), partial(tune, recall=recall)
+    return Contender(name, "peer", run, recall, slow, prepare=tune)
+
+
+def faiss_flat(slow: bool = False) -> Contender:
+    return Contender("faiss-flat", "peer", broadcast_peers.faiss_flat, slow=slow)
+
+
+def command(name: str, role: Any, run: Run, recall: float | None = 1.0) -> Contender:
+    return Contender(name, role, run, recall, prepare=startup.write_csv_files)
+
+
+stores = partial(Workload, make=tables.stores, features=tuple(FEATURES), k=5)
+embeddings = partial(Workload, make=tables.embeddings, stored=1_000_000, queries=100_000)
+
+WORKLOADS = {
+    "stores": stores(
+        "classify synthetic stores by 7 skewed columns",
+        stored=2_000_000,
+        queries=1_000_000,
+        label="traffic",
+        contenders=[*both_plans(), Contender("cKDTree", "peer", broadcast_peers.kd_tree)],
+    ),
+    "stores-small": stores(
+        "neighbours of synthetic stores, against Spark's own joins",
+        stored=100_000,
+        queries=2000,
+        contenders=[
+            *both_plans(),
+            Contender("nearestByJoin", "peer", spark_peers.nearest_by_join, slow=True),
+            tuned("mllib-lsh", spark_peers.mllib_lsh, spark_peers.tune_lsh, 0.9, slow=True),
+        ],
+    ),
+    "startup": stores(
+        "classify a CSV file of synthetic stores, from the shell",
+        stored=440,
+        queries=440,
+        label="traffic",
+        contenders=[
+            command("knnspark", "product", startup.classify),
+            command("knnspark-compiling", "product", startup.classify_and_compile),
+            command("bare-pyspark", "peer", startup.copy_file, recall=None),
+        ],
+    ),
+    "fashion": Workload(
+        "Fashion-MNIST, 784 pixels",
+        tables.fashion_mnist,
+        stored=60_000,
+        queries=10_000,
+        contenders=[*both_plans(), faiss_flat()],
+    ),
+    "embeddings": embeddings(
+        "synthetic embeddings, 128 clustered dimensions",
+        contenders=[*both_plans(), faiss_flat(slow=True)],
+    ),
+    "embeddings-recall": embeddings(
+        "synthetic embeddings at recall 0.95",
+        contenders=[
+            *both_plans(recall=0.95),
+            tuned("faiss-ivfpq", FAISS_FAST_SCAN.run, FAISS_FAST_SCAN.tune, 0.95),
+            tuned("scann", SCANN.run, SCANN.tune, 0.95),
+        ],
+    ),
+    "noise": Workload(
+        "synthetic noise, 64 dimensions with no structure",
+        tables.noise,
+        stored=200_000,
+        queries=20_000,
+        contenders=[*both_plans(), faiss_flat()],
+    ),
+}
