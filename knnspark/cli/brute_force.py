@@ -98,7 +98,8 @@ class Search:
         """The pairs (query, id, label, distance, listed) that `Judge` needs, nearest first."""
 
         def scan(batches: Batches) -> Batches:
-            return self._keep_contenders(map(self._pairs, _chunks(batches, len(self.queries.ids))))
+            cells_per_row = max(len(self.queries.ids), self.space.scaled.sum())
+            return self._keep_contenders(map(self._pairs, _chunks(batches, cells_per_row)))
 
         def merge(batches: Batches) -> Batches:
             return self._keep_contenders(batch.to_pandas() for batch in batches)

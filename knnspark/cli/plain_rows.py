@@ -87,9 +87,10 @@ def _vector_matrix(kinds: pa.Array, sizes: pa.Array, indices: pa.Array, values: 
         return _matrix(values)
     lengths = _numpy(values.value_lengths())
     starts = np.r_[0, np.cumsum(lengths)]
+    # Dense vectors have a null size and null indices.
     places = np.arange(starts[-1]) - np.repeat(starts[:-1], lengths)
-    places[np.repeat(is_sparse, lengths)] = _numpy(indices.filter(is_sparse).flatten())
-    shape = len(kinds), sizes.filter(is_sparse)[0].as_py()
+    places[np.repeat(is_sparse, lengths)] = _numpy(indices.flatten())
+    shape = len(kinds), sizes.drop_null()[0].as_py()
     return sparse.csr_matrix((_numpy(values.flatten()), places, starts), shape)
 
 

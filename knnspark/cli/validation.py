@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pyspark.ml import Model
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
@@ -20,6 +19,7 @@ from knnspark.spark.columns import quoted, same_names
 # An approximate run fails when it is this far below its recall, plus this many standard errors.
 RECALL_ALLOWANCE, STANDARD_ERRORS = 0.01, 3
 
+Model = Any  # Any of the fitted models; which Params it has says which kind.
 Answer = dict[str, Any]
 
 
