@@ -1,0 +1,34 @@
+"""Fast, exact k-nearest neighbours for Apache Spark."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from knnspark.errors import DataError, KNNSparkError, ParamError
+
+if TYPE_CHECKING:
+    from knnspark.ml.classification import KNNClassificationModel, KNNClassifier
+    from knnspark.ml.neighbors import NearestNeighbors, NearestNeighborsModel
+    from knnspark.ml.regression import KNNRegressionModel, KNNRegressor
+
+__all__ = [
+    "DataError",
+    "KNNClassificationModel",
+    "KNNClassifier",
+    "KNNRegressionModel",
+    "KNNRegressor",
+    "KNNSparkError",
+    "NearestNeighbors",
+    "NearestNeighborsModel",
+    "ParamError",
+]
+
+_PUBLIC_MODULES = ("classification", "neighbors", "regression")
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that workers and the reference don't pay for `pyspark.ml`."""
+    if name in __all__:
+        for module in _PUBLIC_MODULES:
+            if found := getattr(import_module(f"knnspark.ml.{module}"), name, None):
+                return found
+    raise AttributeError(f"module 'knnspark' has no attribute {name!r}")

@@ -55,7 +55,8 @@ class Index:
         nearest = Nearest.empty(queries.bounds, k)
         positions = np.searchsorted(self.groups, queries.groups) % len(self.groups)
         known = self.groups[positions] == queries.groups
-        queries = replace(queries, groups=positions)
+        points = queries.points.astype(np.float64, copy=False)
+        queries = replace(queries, points=points, groups=positions)
         if known.all():
             self.buckets.search(queries, self.runs, nearest)
         elif known.any():

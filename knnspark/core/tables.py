@@ -66,7 +66,7 @@ class Queries(_Table):
     ) -> "Queries":
         size = points.shape[0]
         return cls(
-            points.astype(np.float64, copy=False),
+            points,
             np.full(size, groups, np.int64),
             np.full(size, excluded, np.int64),
             np.full(size, bounds, np.float64),

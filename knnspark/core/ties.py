@@ -64,6 +64,13 @@ def representatives(rows: Rows, places: np.ndarray) -> np.ndarray:
     return chosen
 
 
+def drawn(rows: Rows, count: int) -> Rows:
+    """A sample, in an order, that does not depend on the order of the rows."""
+    draws = mixed(point_hashes(rows.points, rows.groups), rows.names)
+    some = np.argpartition(draws, count)[:count] if count < len(rows) else np.arange(len(rows))
+    return rows.take(some[np.argsort(draws[some])])
+
+
 def order_by(labels: np.ndarray) -> np.ndarray:
     """A stable argsort of labels below 2 ** 31. A plain sort is much the faster in NumPy."""
     return np.sort(labels.astype(np.int64) << 32 | np.arange(len(labels))) & _LOW_HALF

@@ -1,8 +1,15 @@
 """Moving tables between Spark and Arrow, the same on every supported Spark."""
 
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import to_arrow_schema
+
+TABLE_BYTES = 48 << 20
+
+Item = TypeVar("Item")
 
 
 def collect(table: DataFrame) -> pa.Table:
@@ -13,3 +20,27 @@ def collect(table: DataFrame) -> pa.Table:
         return table._to_table()[0]
     batches = table._collect_as_arrow()
     return pa.Table.from_batches(batches, None if batches else to_arrow_schema(table.schema))
+
+
+def in_tables(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:
+    """Regroup Spark's small batches into tables of up to `rows` rows and about TABLE_BYTES."""
+    pieces = (b.slice(start, rows) for b in batches for start in range(0, len(b), rows))
+    for group in in_groups(
+        pieces, lambda piece: max(len(piece) / rows, piece.nbytes / TABLE_BYTES)
+    ):
+        yield pa.Table.from_batches(group)
+
+
+def in_groups(items: Iterable[Item], share: Callable[[Item], float]) -> Iterator[list[Item]]:
+    """Consecutive items, grouped so that their shares come to at most 1."""
+    group: list[Item] = []
+    filled = 0.0
+    for item in items:
+        size = share(item)
+        if group and filled + size > 1:
+            yield group
+            group, filled = [], 0.0
+        group.append(item)
+        filled += size
+    if group:
+        yield group

@@ -1,0 +1,43 @@
+"""From neighbours to predictions. Each function takes a row of k places for each query."""
+
+import numpy as np
+
+
+def vote_weights(distances: np.ndarray, present: np.ndarray, weighting: str) -> np.ndarray:
+    """How much each place counts, not yet as a share. The places are sorted by distance."""
+    if weighting == "uniform":
+        return present.astype(float)
+    # Relative to the nearest, so that tiny distances don't overflow. If the nearest is at 0,
+    # the others at 0 get 1 like it, and all the rest get 0.
+    nearest = distances[:, :1]
+    weights = np.divide(
+        nearest, distances, out=np.ones_like(distances), where=present & (distances != nearest)
+    )
+    return weights * present
+
+
+def class_shares(labels: np.ndarray, weights: np.ndarray, classes: int) -> np.ndarray:
+    """Each class's share of each query's vote; all 0 for a query with no neighbour."""
+    cells = labels + classes * np.arange(len(labels))[:, None]
+    totals = np.bincount(cells.ravel(), weights.ravel(), len(labels) * classes)
+    return _per_weight(totals.reshape(-1, classes), weights)
+
+
+def winners(labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The class with the greatest share. In a tie, the one that has the nearest member."""
+    queries = np.arange(len(labels))
+    return labels[queries, shares[queries[:, None], labels].argmax(axis=1)]
+
+
+def means(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return _per_weight(_row_sums(targets * weights), weights)[:, 0]
+
+
+def _per_weight(totals: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    whole = _row_sums(weights)
+    return totals / np.where(whole > 0, whole, 1)
+
+
+def _row_sums(values: np.ndarray) -> np.ndarray:
+    # Strictly left to right, so that empty places at the end can't change the rounding.
+    return values.cumsum(axis=1)[:, -1:]

@@ -1,0 +1,38 @@
+"""Classing rows by the vote of their nearest stored rows."""
+
+from typing import Any
+
+from pyspark.ml.linalg import VectorUDT
+from pyspark.sql import types as T
+
+from knnspark.ml.base import SearchEstimator, SearchModel
+from knnspark.ml.params import ClassifierParams
+from knnspark.spark.answers import Vote
+from knnspark.spark.search import Answer
+
+
+class KNNClassificationModel(ClassifierParams, SearchModel):
+    """Adds `prediction`, of the label's type, and `probability`, in the order of `classes`."""
+
+    @property
+    def classes(self) -> list[Any]:
+        return self._plan.encoder.classes.to_pylist()
+
+    def _predictions(self) -> list[Answer]:
+        outputs = [T.StructField(self.getPredictionCol(), self._plan.summary.layout.label.dataType)]
+        if self.getProbabilityCol():
+            outputs.append(T.StructField(self.getProbabilityCol(), VectorUDT()))
+        return [Vote(outputs, self._plan.encoder.classes, self.getWeights())]
+
+
+class KNNClassifier(ClassifierParams, SearchEstimator[KNNClassificationModel]):
+    """Predicts the commonest class among the k nearest stored rows.
+
+    >>> model = KNNClassifier(featuresCol=["Fresh", "Milk"], labelCol="traffic").fit(stores)
+    >>> model.transform(new_stores)
+    """
+
+    _model = KNNClassificationModel
+
+    def _label(self) -> dict[str, Any]:
+        return {"classes": self.getLabelCol()}

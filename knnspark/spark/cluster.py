@@ -1,0 +1,60 @@
+"""What the cluster offers. Only this module knows that Spark Connect has no SparkContext."""
+
+import functools
+import pickle
+import tempfile
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pyspark.sql import SparkSession
+
+Value = TypeVar("Value")
+
+_LARGEST_BROADCAST = 800 << 20
+_LARGEST_CLOSURE = 64 << 20
+
+
+def broadcast_budget(spark: SparkSession) -> int:
+    """The size in bytes of the largest index that is safe to broadcast unasked."""
+    context = _context(spark)
+    if not context:
+        return _LARGEST_CLOSURE
+    # Each JVM holds the broadcast, and the driver's also holds the rows on their way here.
+    heaps = [context._jvm.Runtime.getRuntime().maxMemory()]
+    if not context._jsc.sc().isLocal():
+        heaps.append(context._jsc.sc().executorMemory() << 20)
+    return min(_LARGEST_BROADCAST, min(heaps) // 4)
+
+
+def cores(spark: SparkSession) -> int | None:
+    context = _context(spark)
+    return context.defaultParallelism if context else None
+
+
+def share(spark: SparkSession, value: Value) -> Callable[[], Value]:
+    """Send a value to the workers. The function that this returns fetches it there."""
+    if context := _context(spark):
+        variable = context.broadcast(value)
+        return lambda: variable.value
+    data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+    if len(data) <= _LARGEST_CLOSURE:
+        return lambda: value
+    name = f"knnspark-{uuid.uuid4().hex}"
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, name).write_bytes(data)
+        spark.addArtifacts(str(Path(folder, name)), file=True)
+    return functools.partial(_load_artifact, name)
+
+
+@functools.lru_cache(maxsize=1)
+def _load_artifact(name: str) -> Any:
+    from pyspark import SparkFiles
+
+    with Path(SparkFiles.get(name)).open("rb") as file:
+        return pickle.load(file)
+
+
+def _context(spark: SparkSession) -> Any:
+    return spark.sparkContext if "_jsparkSession" in vars(spark) else None

@@ -1,0 +1,93 @@
+"""What is fitted on the stored rows: the metric with its scaling, and the codes of categories."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from knnspark.core.index import Recipe
+from knnspark.core.metrics import CATEGORY_COORDINATES, Metric, metric_class
+from knnspark.core.tables import Points, Rows
+from knnspark.errors import DataError
+from knnspark.spark.stored import LABEL, Batch
+from knnspark.spark.summary import Summary, scaled_dimensions
+
+_NUMBER = r"^\s*[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?%?\s*$"
+
+
+@dataclass(frozen=True)
+class Encoder:
+    recipe: Recipe
+    vocabularies: list[pa.Array]
+    classes: pa.Array | None
+
+    @classmethod
+    def fit(cls, summary: Summary) -> "Encoder":
+        layout, settings = summary.layout, summary.layout.settings
+        if summary.rows == 0:
+            raise DataError(
+                f"All {summary.skipped:,} stored rows have a null, NaN or infinite feature or label."
+            )
+        declared = {name.lower() for name in settings.categorical}
+        for column, values in zip(layout.features.categorical, summary.vocabularies, strict=True):
+            if column.name.lower() not in declared:
+                _refuse_numbers_as_text(column.name, values)
+        recipe = Recipe(_metric(summary), settings.hashing, layout.id is not None, settings.seed)
+        classes = None if summary.classes is None else summary.classes.sort()
+        return cls(recipe, [values.sort() for values in summary.vocabularies], classes)
+
+    def points(self, numbers: Points, categories: list[pa.ChunkedArray]) -> Points:
+        if not categories:
+            return numbers
+        return np.column_stack([numbers, *map(_codes, categories, self.vocabularies)]).astype(float)
+
+    def rows(self, batch: Batch) -> tuple[Rows, pa.Table]:
+        """The rows to index, and their payload, with classes as codes."""
+        payload = batch.payload
+        if self.classes is not None:
+            codes = pa.array(_codes(payload[LABEL], self.classes).astype(np.int16))
+            payload = payload.set_column(payload.column_names.index(LABEL), LABEL, codes)
+        points = self.points(batch.rows.points, batch.categories)
+        return replace(batch.rows, points=points), payload.combine_chunks()
+
+
+def _codes(values: pa.ChunkedArray, known: pa.Array) -> np.ndarray:
+    return pc.index_in(values, known.cast(values.type)).fill_null(-1).to_numpy()
+
+
+def _metric(summary: Summary) -> Metric:
+    layout, moments = summary.layout, summary.moments
+    settings, scaled = layout.settings, scaled_dimensions(layout)
+    minmax = settings.scaling == "minmax"
+    spreads = moments.high - moments.low if minmax else moments.deviations()
+    offset, factor = np.zeros(layout.features.width), np.ones(layout.features.width)
+    offset[scaled] = moments.low if minmax else moments.means()
+    factor[scaled] = 1 / np.where(spreads > 1e-300, spreads, 1)
+    if layout.features.sparse and len(scaled):
+        if settings.metric in ("cosine", "dot"):
+            raise DataError(
+                f"Centring {layout.features.column_at(scaled[0]).name!r} would make the sparse "
+                'features dense. Scale it beforehand, and set scaling="none".'
+            )
+        offset[:] = 0  # the other metrics see only differences
+    slots = np.array([min(len(v), CATEGORY_COORDINATES) for v in summary.vocabularies], np.int64)
+
+    extents = np.maximum(moments.high - offset[scaled], offset[scaled] - moments.low)
+    unscaled = summary.longest**2 if len(scaled) < len(factor) else 0.0
+    longest = np.sqrt(unscaled + ((extents * factor[scaled]) ** 2).sum() + len(slots)) * (1 + 1e-9)
+    kind = metric_class(settings.metric, settings.p)
+    return kind(offset, factor, slots, float(settings.p), float(longest))
+
+
+def _refuse_numbers_as_text(name: str, vocabulary: pa.Array) -> None:
+    values = vocabulary.drop_null().sort()
+    numeric = pc.match_substring_regex(values, _NUMBER)
+    if 2 * (pc.sum(numeric).as_py() or 0) > len(values):
+        others = values.filter(pc.invert(numeric))
+        odd = f", but also {others[0].as_py()!r}" if len(others) else ""
+        raise DataError(
+            f"Feature {name!r} is text that holds numbers, such as "
+            f"{values.filter(numeric)[0].as_py()!r}{odd}. Cast it to a number or, if these are "
+            "codes, list it in categoricalCols."
+        )

@@ -1,0 +1,117 @@
+"""Sends Python objects between the stages of a Spark job, addressed to shards.
+
+Objects travel pickled, in rows of one small size. Spark then shuffles few rows, converts no value,
+and can't build a batch that outgrows a worker, though Spark 3.5 batches by row count alone.
+"""
+
+import itertools
+import pickle
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.sql import DataFrame
+
+from knnspark.spark.carried import Batches
+
+_PIECE_BYTES = 16 << 10
+_PIECES_IN_BATCH = 256
+_ORDER = ["shard", "batch", "kind", "serial", "piece"]
+_SCHEMA = "target int, shard int, batch int, kind int, serial long, piece int, data binary"
+
+
+class Parcel(NamedTuple):
+    """A shard gets its parcels in order of batch, then kind."""
+
+    shard: int
+    batch: int
+    kind: int
+    data: bytes
+
+    @classmethod
+    def of(cls, shard: int, batch: int, kind: int, content: Any) -> "Parcel":
+        return cls(shard, batch, kind, pickle.dumps(content, pickle.HIGHEST_PROTOCOL))
+
+    def open(self) -> Any:
+        return pickle.loads(self.data)
+
+
+class Post:
+    def __init__(self, shards: int) -> None:
+        self._targets = _one_value_for_each_partition(shards)
+
+    def send(self, table: DataFrame, pack: Callable[[Batches], Iterable[Parcel]]) -> DataFrame:
+        return table.mapInArrow(lambda batches: self._cut_up(pack(batches)), _SCHEMA)
+
+    def deliver(self, mail: DataFrame) -> DataFrame:
+        """One task for each shard. The count is given so that Spark does not merge the tasks."""
+        return mail.repartition(len(self._targets), "target").sortWithinPartitions(*_ORDER)
+
+    def relay(
+        self, mail: DataFrame, visit: Callable[[int, Iterator[Parcel]], Iterable[Parcel]]
+    ) -> DataFrame:
+        """Hand each shard's parcels to `visit`, and send on what it gives."""
+
+        def visit_all(batches: Batches) -> Iterator[Parcel]:
+            for shard, parcels in itertools.groupby(received(batches), lambda parcel: parcel.shard):
+                yield from visit(shard, parcels)
+
+        return self.send(self.deliver(mail), visit_all)
+
+    def _cut_up(self, parcels: Iterable[Parcel]) -> Batches:
+        task = TaskContext.get()
+        for serial, parcel in enumerate(parcels, task.partitionId() << 32 if task else 0):
+            data = pa.py_buffer(parcel.data)
+            edges = np.append(np.arange(0, len(data), _PIECE_BYTES), len(data))
+            for first in range(0, len(edges) - 1, _PIECES_IN_BATCH):
+                some = edges[first : first + _PIECES_IN_BATCH + 1]
+                count = len(some) - 1
+                offsets = pa.py_buffer((some - some[0]).astype(np.int32))
+                columns = {
+                    "target": np.full(count, self._targets[parcel.shard], np.int32),
+                    "shard": np.full(count, parcel.shard, np.int32),
+                    "batch": np.full(count, parcel.batch, np.int32),
+                    "kind": np.full(count, parcel.kind, np.int32),
+                    "serial": np.full(count, serial, np.int64),
+                    "piece": np.arange(first, first + count, dtype=np.int32),
+                    "data": pa.Array.from_buffers(
+                        pa.binary(), count, [None, offsets, data[some[0] : some[-1]]]
+                    ),
+                }
+                yield pa.RecordBatch.from_pydict(columns)
+
+
+def received(batches: Batches) -> Iterator[Parcel]:
+    """The parcels in the batches of a delivered table."""
+    for (shard, batch, kind, _), pieces in itertools.groupby(
+        _pieces(batches), lambda piece: piece[:4]
+    ):
+        yield Parcel(shard, batch, kind, b"".join(piece[4] for piece in pieces))
+
+
+def _pieces(batches: Batches) -> Iterator[tuple[Any, ...]]:
+    for batch in batches:
+        address = (batch[name].to_pylist() for name in _ORDER[:4])
+        yield from zip(*address, (piece.as_buffer() for piece in batch["data"]), strict=True)
+
+
+def _one_value_for_each_partition(partitions: int) -> np.ndarray:
+    """Ints that Spark's hash sends to different partitions. Only balance depends on this."""
+    values = np.arange(32 * partitions, dtype=np.uint32)
+    first = np.unique(_murmur3(values).view(np.int32) % partitions, return_index=True)[1]
+    return np.resize(values[first], partitions)
+
+
+def _murmur3(values: np.ndarray) -> np.ndarray:
+    u = np.uint32
+
+    def rotated(x: np.ndarray, bits: int) -> np.ndarray:
+        return x << u(bits) | x >> u(32 - bits)
+
+    state = rotated(rotated(values * u(0xCC9E2D51), 15) * u(0x1B873593) ^ u(42), 13)
+    state = (state * u(5) + u(0xE6546B64)) ^ u(4)
+    state = (state ^ state >> u(16)) * u(0x85EBCA6B)
+    state = (state ^ state >> u(13)) * u(0xC2B2AE35)
+    return state ^ state >> u(16)

@@ -1,0 +1,156 @@
+"""Fitting a search to a stored table, and asking it about each row of another."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from knnspark.core.metrics import Haversine
+from knnspark.core.nearest import NO_ID, NO_ROW
+from knnspark.core.tables import Queries, take
+from knnspark.errors import DataError, worker_errors_unwrapped
+from knnspark.spark import cluster, hashes, sizing, validity
+from knnspark.spark.broadcast import BroadcastPlan
+from knnspark.spark.carried import Inputs
+from knnspark.spark.columns import quoted, resolve, same_names
+from knnspark.spark.encoder import Encoder
+from knnspark.spark.features import Features
+from knnspark.spark.join import JoinPlan
+from knnspark.spark.settings import Settings
+from knnspark.spark.stored import Layout, longs
+from knnspark.spark.task import Found, Plan
+
+MAX_BROADCAST_BYTES = 4 << 30
+_BATCH_ROWS = 250_000
+_BATCH_CELLS = 4_000_000
+
+
+def fit(stored: DataFrame, settings: Settings) -> Plan:
+    layout = Layout.of(stored, settings)
+    size = sizing.measure(stored, layout)
+    if settings.plan == "broadcast" and size.bytes > MAX_BROADCAST_BYTES:
+        raise DataError(
+            f"The stored rows take about {size.bytes / 2**30:.1f} GB, and the limit of "
+            f'plan="broadcast" is {MAX_BROADCAST_BYTES >> 30} GB. Use plan="auto" or "join".'
+        )
+    small = size.bytes <= cluster.broadcast_budget(stored.sparkSession)
+    with worker_errors_unwrapped():
+        if settings.plan == "broadcast" or (settings.plan == "auto" and small):
+            return BroadcastPlan(stored, layout)
+        return JoinPlan(stored, layout, size)
+
+
+@dataclass(frozen=True)
+class Question:
+    """What to find for each query. Unlike `Settings`, this may change after fitting."""
+
+    features: Sequence[str]
+    k: int
+    radius: float | None = None
+    exclude_self: bool = False
+    keep_invalid: bool = False
+    reach: float = 1.0
+
+
+class Answer(Protocol):
+    """A last step: turns neighbours into output columns."""
+
+    @property
+    def outputs(self) -> Sequence[T.StructField]: ...
+
+    @property
+    def payload(self) -> Sequence[str]: ...
+
+    @property
+    def cells(self) -> int:
+        """How many values it makes for each query, apart from the k neighbours."""
+
+    def __call__(self, found: Found, distances: np.ndarray) -> Sequence[pa.Array]:
+        """A value for each query that was searched."""
+
+
+def search(
+    plan: Plan, queries: DataFrame, question: Question, answers: Sequence[Answer]
+) -> DataFrame:
+    """The queries, with the answers' columns added."""
+    layout = plan.summary.layout
+    features = layout.features.found_in(queries, question.features)
+    if layout.settings.metric == "haversine":
+        validity.check_globe_columns(features)
+    task = _RowTask(plan.encoder, features, question, answers, min(question.k, plan.summary.rows))
+    check_names_are_free(queries, [field.name for field in task.outputs])
+    computed = {}
+    if layout.groups:
+        computed["group"] = hashes.hashed_like(queries, layout.groups, layout.settings.seed)
+    if question.exclude_self and layout.id:
+        has_id = quoted(resolve(queries, layout.id.name).name).isNotNull()
+        name = hashes.hashed_like(queries, [layout.id], layout.settings.seed)
+        computed["excluded"] = F.when(has_id, name).otherwise(NO_ID)
+    return plan.run(queries, Inputs(features.names, computed), task)
+
+
+def check_names_are_free(table: DataFrame, outputs: Sequence[str]) -> None:
+    for i, name in enumerate(outputs):
+        if same_names(table, name, [*table.schema.names, *outputs[:i]]):
+            raise DataError(
+                f"The output column {name!r} exists already. Drop it, or name the output otherwise."
+            )
+
+
+@dataclass(frozen=True)
+class _RowTask:
+    """One query for each valid row."""
+
+    encoder: Encoder
+    features: Features
+    question: Question
+    answers: Sequence[Answer]
+    k: int
+
+    @property
+    def batch_rows(self) -> int:
+        cells = self.k + sum(answer.cells for answer in self.answers)
+        dense_width = 0 if self.features.sparse else self.features.width
+        return min(_BATCH_ROWS, _BATCH_CELLS // max(cells, dense_width // 2) + 1)
+
+    @property
+    def payload(self) -> list[str]:
+        return sorted({name for answer in self.answers for name in answer.payload})
+
+    @property
+    def outputs(self) -> list[T.StructField]:
+        return [field for answer in self.answers for field in answer.outputs]
+
+    def ask(self, inputs: pa.Table) -> tuple[np.ndarray, np.ndarray, Queries]:
+        question, metric = self.question, self.encoder.recipe.metric
+        numbers = self.features.numbers(inputs)
+        valid = validity.valid_rows(numbers, self.features, question.keep_invalid, "queries")
+        rows = np.flatnonzero(valid)
+        if isinstance(metric, Haversine):
+            validity.check_on_globe(take(numbers, rows), self.features)
+        # A little wide, since squaring rounds; `answer` cuts at the radius itself.
+        bound = np.inf if question.radius is None else metric.score_at(question.radius)
+        queries = Queries.of(
+            self.encoder.points(numbers, self.features.categories(inputs)),
+            longs(inputs, "group"),
+            longs(inputs, "excluded"),
+            bound + abs(bound) * 1e-12,
+            question.reach,
+        )
+        return rows, rows, queries if valid.all() else queries.take(rows)
+
+    def answer(self, rows: int, found: Found) -> list[pa.Array]:
+        distances = self.encoder.recipe.metric.distance(found.nearest.scores)
+        if self.question.radius is not None:
+            found.nearest.rows[distances > self.question.radius] = NO_ROW
+        columns = [column for answer in self.answers for column in answer(found, distances)]
+        if len(found.slots) == rows:
+            return columns
+        places = np.full(rows, -1)
+        places[found.slots] = np.arange(len(found.slots))
+        return [column.take(pa.array(places, mask=places < 0)) for column in columns]

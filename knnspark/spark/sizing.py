@@ -1,0 +1,47 @@
+"""How large the stored table's index would be, found without reading its numbers."""
+
+from typing import NamedTuple
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from knnspark.errors import DataError
+from knnspark.spark import hashes, vectors
+from knnspark.spark.columns import quoted
+from knnspark.spark.stored import Layout
+
+_BOOKKEEPING_BYTES = 24
+_SPARSE_VALUE_BYTES = 24
+# A narrow index has a float32 copy of each point; a wide one has a smaller copy.
+_WIDEST_FULL_COPY = 32
+
+
+class Size(NamedTuple):
+    rows: int
+    bytes: int
+
+
+def measure(stored: DataFrame, layout: Layout) -> Size:
+    features = layout.features
+    fixed = _BOOKKEEPING_BYTES + 8 * len(layout.listed) + 64 * len(features.categorical)
+    varying = [
+        size for field in layout.listed.values() if (size := _varying_bytes(field)) is not None
+    ]
+    if features.sparse:
+        names = [column.name for column in features.columns if column.kind == "vector"]
+        varying += [vectors.value_count(name).cast("long") * _SPARSE_VALUE_BYTES for name in names]
+    else:
+        copy = 4 if features.width <= _WIDEST_FULL_COPY else 2
+        fixed += features.width * (features.dtype.itemsize + copy)
+    ((rows, *sums),) = stored.select(F.count(F.lit(1)), *map(F.sum, varying)).collect()
+    if rows == 0:
+        raise DataError("There are no stored rows to search. Check the table and its filter.")
+    return Size(rows, rows * fixed + sum(total or 0 for total in sums))
+
+
+def _varying_bytes(field: T.StructField) -> Column | None:
+    column, kind = quoted(field.name), field.dataType
+    if isinstance(kind, T.StringType | T.BinaryType):
+        return F.octet_length(column)
+    return None if hashes.is_plain(kind) else F.octet_length(F.to_json(F.struct(column)))

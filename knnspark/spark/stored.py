@@ -1,0 +1,148 @@
+"""Reading the stored table: the columns to select, and what their Arrow batches hold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+
+from knnspark.core.tables import Rows
+from knnspark.core.ties import mixed, point_hashes
+from knnspark.errors import DataError
+from knnspark.spark import hashes, validity
+from knnspark.spark.carried import check_crosses_arrow
+from knnspark.spark.columns import quoted, resolve
+from knnspark.spark.features import Features
+from knnspark.spark.settings import Settings
+
+LABEL = "label"
+ID = "id"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Valid stored rows, before anything fitted is applied to them."""
+
+    rows: Rows  # their points have the numeric dimensions only
+    categories: list[pa.ChunkedArray]
+    payload: pa.Table  # what a neighbour brings along: its label, id and included columns
+    skipped: int = 0
+
+    def take(self, positions: np.ndarray, skipped: int = 0) -> "Batch":
+        categories = [column.take(positions) for column in self.categories]
+        payload = self.payload.take(positions)
+        return Batch(self.rows.take(positions), categories, payload, skipped)
+
+    def hashes(self) -> np.ndarray:
+        """A hash of all that each row holds."""
+        rows = self.rows
+        return mixed(mixed(point_hashes(rows.points, rows.groups), rows.names), rows.contents)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The stored table's columns that a search uses."""
+
+    settings: Settings
+    features: Features
+    label: T.StructField | None
+    id: T.StructField | None
+    included: list[T.StructField]
+    groups: list[T.StructField]
+
+    @classmethod
+    def of(cls, stored: DataFrame, settings: Settings) -> "Layout":
+        label = resolve(stored, settings.label) if settings.label else None
+        id_ = resolve(stored, settings.id) if settings.id else None
+        included = [resolve(stored, name) for name in settings.included]
+        groups = [resolve(stored, name) for name in settings.groups]
+        _check_roles(settings, label, [resolve(stored, name).name for name in settings.features])
+        check_crosses_arrow([id_, *included] if id_ else included)
+        features = Features.of(stored, settings.features, settings.categorical)
+        if settings.metric == "haversine":
+            validity.check_globe_columns(features)
+        return cls(settings, features, label, id_, included, groups)
+
+    @property
+    def listed(self) -> dict[str, T.StructField]:
+        """The payload columns that a list of neighbours shows, by their names in the payload."""
+        included = {f"included{i}": field for i, field in enumerate(self.included)}
+        return {ID: self.id, **included} if self.id else included
+
+    def select(self, stored: DataFrame) -> DataFrame:
+        """The features first, then the hashes that are needed, then the payload."""
+        features = [quoted(name).alias(f"feature{i}") for i, name in enumerate(self.features.names)]
+        others = self._hashes(stored) | {key: quoted(f.name) for key, f in self.listed.items()}
+        if self.label:
+            others[LABEL] = self._label(self.label)
+        return stored.select(*features, *(column.alias(key) for key, column in others.items()))
+
+    def read(self, table: pa.Table) -> Batch:
+        """Decode rows of `select`, leaving out the invalid ones."""
+        numbers = self.features.numbers(table)
+        valid = validity.valid_rows(
+            numbers, self.features, self.settings.keep_invalid, "stored rows"
+        )
+        payload = table.select([*self.listed, LABEL] if self.label else list(self.listed))
+        if self.label and payload[LABEL].null_count:
+            if not self.settings.keep_invalid:
+                raise DataError(
+                    f"Label {self.label.name!r} is null, NaN or infinite in some stored rows. "
+                    + validity.ADVICE
+                )
+            valid &= pc.is_valid(payload[LABEL]).to_numpy(zero_copy_only=False)
+        rows = Rows(numbers, *(longs(table, name) for name in ("group", "name", "content")))
+        batch = Batch(rows, self.features.categories(table), payload)
+        if not valid.all():
+            batch = batch.take(np.flatnonzero(valid), skipped=int((~valid).sum()))
+        if self.settings.metric == "haversine":
+            validity.check_on_globe(batch.rows.points, self.features)
+        return batch
+
+    def _hashes(self, stored: DataFrame) -> dict[str, Column]:
+        name = self.id or self.label
+        categories = [resolve(stored, column.name) for column in self.features.categorical]
+        labels = [self.label] if self.label and self.id else []
+        sources = {
+            "group": self.groups,
+            "name": [name] if name else [],
+            "content": [*labels, *self.included, *categories],
+        }
+        return {key: hashes.hashed(f, self.settings.seed) for key, f in sources.items() if f}
+
+    def _label(self, label: T.StructField) -> Column:
+        column = quoted(label.name).cast("double") if self.settings.targets else quoted(label.name)
+        if self.settings.targets or isinstance(label.dataType, T.FloatType | T.DoubleType):
+            # NaN sorts above infinity. Adding zero makes one class of -0.0 and 0.0.
+            return F.when(F.abs(column) < float("inf"), column + F.lit(0).cast("float"))
+        return column
+
+
+def longs(table: pa.Table, name: str) -> np.ndarray:
+    """A column of hashes, or zeros where it was not needed."""
+    if name not in table.column_names:
+        return np.zeros(len(table), np.int64)
+    return np.require(table[name].to_numpy(), np.int64, "W")
+
+
+def _check_roles(settings: Settings, label: T.StructField | None, features: list[str]) -> None:
+    if repeated := [name for name in features if features.count(name) > 1]:
+        raise DataError(f"Feature {repeated[0]!r} is listed twice. List it once.")
+    if not label:
+        return
+    if label.name in features:
+        raise DataError(
+            f"The label {label.name!r} is also a feature, which would give the answer away. "
+            "Take it out of the features."
+        )
+    kind = label.dataType
+    if settings.targets and not isinstance(kind, T.NumericType | T.BooleanType):
+        raise DataError(
+            f"Label {label.name!r} is {kind.simpleString()}, but regression needs numbers. "
+            "Cast it, or classify."
+        )
+    if not hashes.is_plain(kind):
+        raise DataError(f"Label {label.name!r} is {kind.simpleString()}, which can't name a class.")

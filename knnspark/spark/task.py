@@ -1,0 +1,103 @@
+"""What the plans and their callers agree on. Every estimator is one search with its own `Task`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import types as T
+
+from knnspark.core.index import Index
+from knnspark.core.nearest import NO_ROW, Nearest
+from knnspark.core.tables import Queries, Rows
+from knnspark.spark.carried import Inputs
+from knnspark.spark.encoder import Encoder
+from knnspark.spark.summary import Summary
+
+
+@dataclass(frozen=True)
+class Found:
+    """The neighbours of a batch of queries. Their row numbers point into `payload`."""
+
+    slots: np.ndarray  # the task's own number for each query
+    nearest: Nearest
+    payload: pa.Table
+
+    @property
+    def present(self) -> np.ndarray:
+        return self.nearest.rows != NO_ROW
+
+    def values(self, column: str) -> np.ndarray:
+        """A numeric payload column at each place, and 0 at the empty places."""
+        rows = self.nearest.rows
+        if len(self.payload) == 0:
+            return np.zeros(rows.shape, np.int16)
+        return self.payload[column].to_numpy().take(rows) * self.present
+
+    def take(self, queries: np.ndarray) -> "Found":
+        nearest = Nearest(*(array.take(queries, axis=0) for array in self.nearest))
+        return Found(self.slots[queries], nearest, self.payload)
+
+    def compact(self) -> "Found":
+        """With a payload of just these neighbours, in order."""
+        present = self.present
+        taken = self.nearest.rows[present]
+        rows = np.full(present.shape, NO_ROW, np.int32)
+        rows[present] = np.arange(len(taken), dtype=np.int32)
+        return replace(
+            self, nearest=self.nearest._replace(rows=rows), payload=self.payload.take(taken)
+        )
+
+
+@dataclass(frozen=True)
+class Shelf:
+    """Stored rows that are ready to be searched: all of them, or one shard."""
+
+    index: Index
+    payload: pa.Table
+
+    def search(self, slots: np.ndarray, queries: Queries, k: int) -> Found:
+        return Found(slots, self.index.search(queries, k), self.payload)
+
+
+class Task(Protocol):
+    """It is sent to the workers, so it holds nothing of Spark's."""
+
+    @property
+    def k(self) -> int: ...
+
+    @property
+    def batch_rows(self) -> int:
+        """The most rows to answer at once."""
+
+    @property
+    def payload(self) -> Sequence[str]:
+        """The payload columns that `answer` reads."""
+
+    @property
+    def outputs(self) -> Sequence[T.StructField]: ...
+
+    def ask(self, inputs: pa.Table) -> tuple[np.ndarray, np.ndarray, Queries]:
+        """Any number of queries for each row. Gives each query's row and slot, and the queries."""
+
+    def answer(self, rows: int, found: Found) -> Sequence[pa.Array]:
+        """The output columns for the rows that were last given to `ask`, here or elsewhere."""
+
+
+class Plan(Protocol):
+    """A fitted search."""
+
+    name: str
+    summary: Summary
+    encoder: Encoder
+    sample: Rows  # a few thousand stored rows, drawn and ordered by hash
+
+    def run(self, queries: DataFrame, inputs: Inputs, task: Task) -> DataFrame:
+        """The queries, with the task's outputs as further columns."""
+
+
+def answered(carried: pa.Table, found: Found, task: Task) -> pa.Table:
+    columns = [*carried.columns, *task.answer(len(carried), found)]
+    return pa.table(columns, names=[str(i) for i in range(len(columns))])
