@@ -30,7 +30,7 @@ lanes = _LanesType("lanes")
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
-def _operation(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
+def operation(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
     """Make an intrinsic of `emit(builder, *values)`. An argument typed None is an array."""
 
     def decorate(emit: Callable[..., Any]) -> Any:
@@ -70,34 +70,34 @@ def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
-@_operation(lanes, types.float32)
+@operation(lanes, types.float32)
 def splat(builder: Any, value: Any) -> Any:
     return _repeated(builder, value)
 
 
-@_operation(lanes, None, types.intp)
+@operation(lanes, None, types.intp)
 def load(builder: Any, data: Any, offset: Any) -> Any:
     """The lanes that start `offset` values into a C-contiguous float32 array."""
     return builder.load(_address(builder, data, offset, _FLOATS), align=4)
 
 
-@_operation(lanes, lanes, lanes)
+@operation(lanes, lanes, lanes)
 def maximum(builder: Any, a: Any, b: Any) -> Any:
     """Gives b where either is NaN."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@_operation(lanes, lanes)
+@operation(lanes, lanes)
 def magnitude(builder: Any, a: Any) -> Any:
     return _call(builder, f"llvm.fabs.v{LANES}f32", _FLOATS, a)
 
 
-@_operation(lanes, lanes, lanes, lanes)
+@operation(lanes, lanes, lanes, lanes)
 def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
     return _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, a, b, c)
 
 
-@_operation(lanes, lanes, types.float32)
+@operation(lanes, lanes, types.float32)
 def power_at_most(builder: Any, base: Any, exponent: Any) -> Any:
     """Slightly less than base ** exponent: a float's bits are nearly its logarithm."""
     bits = builder.sitofp(builder.bitcast(base, _INTS), _FLOATS)
@@ -112,7 +112,7 @@ def power_at_most(builder: Any, base: Any, exponent: Any) -> Any:
     return builder.bitcast(builder.fptosi(bits, _INTS), _FLOATS)
 
 
-@_operation(types.void, None, types.intp, lanes, types.int32, types.int32)
+@operation(types.void, None, types.intp, lanes, types.int32, types.int32)
 def store_ranks(builder: Any, data: Any, offset: Any, values: Any, first: Any, last: Any) -> Any:
     """Store non-negative values as ranks: integers that sort alike and end in their lane number.
 
@@ -128,7 +128,7 @@ def store_ranks(builder: Any, data: Any, offset: Any, values: Any, first: Any, l
     builder.store(ranks, _address(builder, data, offset, _INTS), align=4)
 
 
-@_operation(types.int64, None, types.intp, types.int32)
+@operation(types.int64, None, types.intp, types.int32)
 def next_rank(builder: Any, data: Any, offset: Any, floor: Any) -> Any:
     """The least stored rank from `floor` up, or a number above every rank if there is none."""
     ranks = builder.load(_address(builder, data, offset, _INTS), align=4)
@@ -138,7 +138,7 @@ def next_rank(builder: Any, data: Any, offset: Any, floor: Any) -> Any:
     return builder.add(builder.zext(least, ir.IntType(64)), builder.zext(floor, ir.IntType(64)))
 
 
-@_operation(types.int64, types.float32)
+@operation(types.int64, types.float32)
 def last_rank(builder: Any, limit: Any) -> Any:
     """The greatest rank that a value up to `limit` can have."""
     return builder.zext(builder.or_(builder.bitcast(limit, _INT), _INT(LANES - 1)), ir.IntType(64))
