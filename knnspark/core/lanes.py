@@ -81,6 +81,11 @@ def load(builder: Any, data: Any, offset: Any) -> Any:
     return builder.load(_address(builder, data, offset, _FLOATS), align=4)
 
 
+@operation(types.void, None, types.intp, lanes)
+def store_lanes(builder: Any, data: Any, offset: Any, values: Any) -> Any:
+    builder.store(values, _address(builder, data, offset, _FLOATS), align=4)
+
+
 @operation(lanes, lanes, lanes)
 def maximum(builder: Any, a: Any, b: Any) -> Any:
     """Gives b where either is NaN."""
