@@ -28,6 +28,7 @@ class TextOptions:
 
 class Use(Enum):
     FEATURE = auto()
+    CATEGORY = auto()
     NUMBER = auto()
     CLASS = auto()
     FILTER = auto()

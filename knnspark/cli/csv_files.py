@@ -1,6 +1,5 @@
 """CSV files as a table of text, with each file's columns matched by name."""
 
-import codecs
 import csv
 import io
 import re
@@ -19,7 +18,7 @@ from knnspark.cli.places import Place
 from knnspark.errors import DataError
 from knnspark.spark.columns import quoted
 
-_HEAD_BYTES = 256 * 1024
+_HEAD_BYTES = 128 * 1024  # the most that the csv module takes in one cell
 _TASK_BYTES = 8 * 1024 * 1024
 _DELIMITERS = ",;\t|"
 _RAGGED = "_knnspark_ragged"
@@ -33,6 +32,7 @@ class Layout:
     header: tuple[str, ...]
     delimiter: str
     padded: bool
+    line_end: str | None  # None leaves it to Spark, which goes by the first line
 
 
 def read_csv(
@@ -56,10 +56,15 @@ def read_csv(
 
 def sniff(file: Place, text: TextOptions, wanted: Sequence[str] = ()) -> Layout | None:
     """None for an empty file."""
-    head = _head(file, text.charset or "utf-8").lstrip("\ufeff\r\n")
+    charset = text.charset or "UTF-8"
+    head = _head(file, charset).removeprefix("\ufeff")
+    line_end = "\n" if "\n" in head and not head.startswith("\r") else None
+    head = head.lstrip("\r\n")
     if not head.strip():
         return None
     lines = head.splitlines()
+    if "\0" in lines[0] or "\ufffd" in lines[0]:
+        raise DataError(f"{file.name} is not {charset} text. {_CHARSET_ADVICE}")
     # A header that is well down the file, or missing, is better named than guessed at.
     if wanted and not any(_mentions(lines[0], name) for name in wanted):
         for line in lines[1:]:
@@ -82,7 +87,7 @@ def sniff(file: Place, text: TextOptions, wanted: Sequence[str] = ()) -> Layout 
                 f"The first row of {file.name} has {name!r} {count} times. "
                 "It must hold the column names, each once."
             )
-    return Layout(header, delimiter, padded)
+    return Layout(header, delimiter, padded, line_end)
 
 
 def _head(file: Place, charset: str) -> str:
@@ -90,15 +95,9 @@ def _head(file: Place, charset: str) -> str:
     try:
         if file.name.endswith(".gz"):
             data = zlib.decompressobj(zlib.MAX_WBITS | 16).decompress(data, _HEAD_BYTES)
-        # Incremental, because the head may end inside a character.
-        head = codecs.getincrementaldecoder(charset)().decode(data)
-    except zlib.error as error:
-        raise DataError(f"{file.name} is not a gzip file: {error}.") from None
-    except (UnicodeError, LookupError):
-        raise DataError(f"{file.name} is not {charset} text. {_CHARSET_ADVICE}") from None
-    if "\0" in head:
-        raise DataError(f"{file.name} is not {charset} text. {_CHARSET_ADVICE}")
-    return head[: csv.field_size_limit()]
+        return data.decode(charset, errors="replace")
+    except (zlib.error, LookupError) as error:
+        raise DataError(f"Can't decode {file.name}: {error}.") from None
 
 
 def _mentions(line: str, name: str) -> bool:
@@ -123,10 +122,12 @@ def _read_alike(
     # Declared as text, or Spark would turn the folder store=00123 into a number.
     keys = [key for key in base.partition_keys(files[0]) if key not in layout.header]
     schema = StructType([StructField(name, StringType()) for name in [*positions, _RAGGED, *keys]])
-    raw = spark.read.options(**({"basePath": base.uri} if keys else {})).csv(
+    reader = spark.read.option("basePath", base.uri) if keys else spark.read
+    raw = reader.csv(
         [file.literal for file in files],
         schema,
         sep=layout.delimiter,
+        lineSep=layout.line_end,
         encoding=text.charset,
         escape=text.escape,
         header=True,
@@ -135,19 +136,22 @@ def _read_alike(
         unescapedQuoteHandling="RAISE_ERROR",
         columnNameOfCorruptRecord=_RAGGED,
     )
+    # Lines are split at \n, so that one file may mix the line ends of Windows and Unix.
+    last = F.regexp_replace(positions[-1], r"\r\z", "")
+    raw = raw.withColumn(positions[-1], F.when(last != "", last))
     # Columns without a name are a spreadsheet's margin, or a row index.
     named = {name: cell for name, cell in zip(layout.header, positions, strict=True) if name}
     columns = {name: F.col(cell) for name, cell in named.items()} | {k: quoted(k) for k in keys}
     if text.null:
         columns = {name: F.when(~cell.isin(*text.null), cell) for name, cell in columns.items()}
+    row = F.concat_ws(layout.delimiter, *named.values())
     return raw.where(F.concat_ws("", *named.values()).rlike(r"\S")).select(
         *(cell.alias(name) for name, cell in columns.items()),
-        _fault(positions, layout, text).alias(FAULT),
+        _fault(positions, row, layout, text).alias(FAULT),
     )
 
 
-def _fault(cells: list[str], layout: Layout, text: TextOptions) -> Column:
-    row = F.concat_ws(layout.delimiter, *cells)
+def _fault(cells: list[str], row: Column, layout: Layout, text: TextOptions) -> Column:
     shown = F.substring(F.regexp_extract(F.coalesce(_RAGGED, row), r"\S.*", 0), 1, 80)
 
     def the_row(complaint: str) -> Column:

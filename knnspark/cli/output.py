@@ -74,6 +74,10 @@ class Output:
         options = options_for(self.place, self.format)
         return write_and_reopen(table, self.staging.new, self.format, options, keys)
 
+    def stage_nothing(self) -> None:
+        """For an input so empty that it has no columns."""
+        (self.staging.new / "_SUCCESS").write("")
+
     def set_aside(self, table: DataFrame) -> DataFrame:
         """Compute the table once, into Parquet files that last as long as the run."""
         return write_and_reopen(table, self.staging.folder / "aside", PARQUET, {}, [])

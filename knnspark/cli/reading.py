@@ -144,11 +144,11 @@ class Source:
 
     def _untyped(self, table: DataFrame, uses: dict[str, Use]) -> dict[str, Use]:
         """JSON has types of its own: there a quoted class is text, but a quoted 12 is a number."""
+        stays_text = {Use.CATEGORY} if self.format == CSV else {Use.CATEGORY, Use.CLASS}
         return {
             name: use
             for name, use in uses.items()
-            if isinstance(table.schema[name].dataType, StringType)
-            and (self.format == CSV or use is not Use.CLASS)
+            if isinstance(table.schema[name].dataType, StringType) and use not in stays_text
         }
 
 

@@ -1,5 +1,6 @@
 """A model's results as columns that SQL, and the output's format, can hold."""
 
+import re
 from typing import Any
 
 from pyspark.sql import Column, DataFrame
@@ -13,7 +14,7 @@ from knnspark.spark.columns import quoted, same_names
 CONFIDENCE = "confidence"
 RANK = "neighbor_rank"
 # The start of a cell that a spreadsheet would run, which a signed number is not.
-_FORMULA = r"^(?=[=+\-@\t\r])(?![-+][\d.,]+\z)"
+_FORMULA = r"^(?=[=+\-@\t\r])(?![-+][\d.,]+$)"
 
 
 def with_class_shares(scored: DataFrame, model: Any, as_map: bool) -> DataFrame:
@@ -55,6 +56,7 @@ def flattened(table: DataFrame, spreadsheet: bool) -> DataFrame:
         for field in table.schema:
             if isinstance(field.dataType, StringType):
                 cells[field.name] = F.regexp_replace(cells[field.name], _FORMULA, "'")
+        cells = {re.sub(_FORMULA, "'", name): cell for name, cell in cells.items()}
     return table.select(*(cell.alias(name) for name, cell in cells.items()))
 
 

@@ -77,18 +77,21 @@ class Scoring:
             stored, queries = self._read(spark, *sources, output)
             self.progress("Fitting")
             model = self.estimator.fit(stored)
-            self.progress(f"Searching {model.storedRows:,} stored rows")
-            scored = self._score(model, queries.rows, output)
-            scored, staged = self._stage(scored, queries, output)
-            counts = self._count(staged)
-            validated = self._validate(model, stored, scored)
+            counts, validated = Counts(0, 0, 0), 0
+            if queries.rows.columns:
+                self.progress(f"Searching {model.storedRows:,} stored rows")
+                scored = self._score(model, queries.rows, output)
+                scored, staged = self._stage(scored, queries, output)
+                counts, validated = self._count(staged), self._validate(model, stored, scored)
+            else:
+                output.stage_nothing()
+            self._require_queries(counts)
             self.progress("Publishing")
             output.publish(self.settings.where)
         return Summary.of(self.name, output.place, model, counts, validated, self.progress.seconds)
 
     def __post_init__(self) -> None:
-        if self.label_use is None and not self._param("idCol"):
-            raise ParamError(f"{self.name} needs --id, the column that names a stored row.")
+        self.estimator._check_together()
         if self.settings.explode and not self._param("neighborsCol"):
             raise ParamError("--explode needs neighbours to list. Give --neighbors-col too.")
         if len(self._query_features) != len(self._features):
@@ -100,10 +103,13 @@ class Scoring:
     def _param(self, name: str) -> Any:
         return self.estimator.getOrDefault(name) if self.estimator.hasParam(name) else None
 
+    def _names(self, param: str) -> list[str]:
+        names = self._param(param) or []
+        return [names] if isinstance(names, str) else names
+
     @property
     def _features(self) -> list[str]:
-        names = self._param("featuresCol")
-        return [names] if isinstance(names, str) else names
+        return self._names("featuresCol")
 
     @property
     def _query_features(self) -> list[str]:
@@ -119,17 +125,16 @@ class Scoring:
     def _read(
         self, spark: SparkSession, stored_source: Source, query_source: Source, output: Output
     ) -> tuple[DataFrame, Input]:
-        uses = dict.fromkeys(self._features, Use.FEATURE)
+        categories = {name.lower() for name in self._names("categoricalCols")}
+        kinds = [Use.CATEGORY if f.lower() in categories else Use.FEATURE for f in self._features]
+        uses = dict(zip(self._features, kinds, strict=True))
         if self.label_use:
             uses[self._param("labelCol")] = self.label_use
         stored = stored_source.read(spark, uses, self.settings.stored_where).rows
         if not stored.columns:
             raise DataError(f"--stored {stored_source.base} is empty.")
-        uses = dict.fromkeys(self._query_features, Use.FEATURE)
+        uses = dict(zip(self._query_features, kinds, strict=True))
         queries = query_source.read(spark, uses, self.settings.where, output.keeps_text)
-        if not queries.rows.columns:
-            features = stored.select(*map(quoted, self._features)).toDF(*self._query_features)
-            queries = Input(features.limit(0))
         return stored, queries
 
     def _score(self, model: Any, queries: DataFrame, output: Output) -> DataFrame:
@@ -171,11 +176,12 @@ class Scoring:
         [row] = staged.agg(
             F.count_if(is_first), F.count("*"), F.count_if(answer.isNull())
         ).collect()
-        counts = Counts(*row)
+        return Counts(*row)
+
+    def _require_queries(self, counts: Counts) -> None:
         if not (counts.rows_in or self.settings.allow_empty):
             cause = "--where picks no rows" if self.settings.where else "--queries has no rows"
             raise DataError(f"There are no queries: {cause}. If that is fine, give --allow-empty.")
-        return counts
 
     def _validate(self, model: Any, stored: DataFrame, scored: DataFrame) -> int:
         if not self.settings.validate:

@@ -15,7 +15,7 @@ from typing import Any, NoReturn, TypeVar
 from pyspark.ml.param import Param
 
 from knnspark.errors import KNNSparkError, ParamError
-from knnspark.ml.params import Allowed
+from knnspark.ml.declarations import Allowed
 
 _SHORT_FLAGS = {"featuresCol": "--features", "labelCol": "--label", "idCol": "--id"}
 _METAVARS = {list: "A,B", int: "N", float: "X"}
@@ -28,7 +28,7 @@ def setting(
     wanted: str = "some text",
     holds: Callable[[Any], bool] = lambda value: value != "",
 ) -> Any:
-    """A field of a settings class, checked as a Param is. It is required if `default` is MISSING."""
+    """A settings field, checked as a Param is. It is required if `default` is MISSING."""
     allowed = Allowed("", kind, default, wanted, holds)
     return field(default=default, metadata={"allowed": allowed, "doc": doc})
 
