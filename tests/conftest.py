@@ -55,7 +55,9 @@ def spark(request, tmp_path_factory):
 
 
 @pytest.fixture(params=["broadcast", "join"])
-def plan(request):
+def plan(request, monkeypatch):
+    """Under the join plan, even a few rows are split into shards, as a large table would be."""
+    monkeypatch.setattr("knnspark.spark.join._shard_count", lambda *_: 3)
     return request.param
 
 

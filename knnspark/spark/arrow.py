@@ -5,7 +5,6 @@ from typing import TypeVar
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
-from pyspark.sql.pandas.types import to_arrow_schema
 
 TABLE_BYTES = 48 << 20
 
@@ -13,13 +12,13 @@ Item = TypeVar("Item")
 
 
 def collect(table: DataFrame) -> pa.Table:
-    if hasattr(type(table), "toArrow"):
-        return table.toArrow()
-    # Spark 3.5 has the same call under private names, one for Connect and one for classic.
+    # Not `toArrow`: Spark 3.5 lacks it, and its closing cast fails on a null vector.
     if hasattr(type(table), "_to_table"):
         return table._to_table()[0]
     batches = table._collect_as_arrow()
-    return pa.Table.from_batches(batches, None if batches else to_arrow_schema(table.schema))
+    if not batches:
+        return pa.table({name: pa.nulls(0) for name in table.columns})
+    return pa.Table.from_batches(batches)
 
 
 def in_tables(batches: Iterable[pa.RecordBatch], rows: int) -> Iterator[pa.Table]:

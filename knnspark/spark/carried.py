@@ -11,7 +11,6 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from pyspark.sql.pandas.types import to_arrow_type
 
 from knnspark.errors import DataError
 from knnspark.spark.columns import quoted
@@ -106,10 +105,18 @@ def _travelling_form(field: T.StructField) -> _Form:
 
 def check_crosses_arrow(fields: Sequence[T.StructField]) -> None:
     for field in fields:
-        try:
-            to_arrow_type(field.dataType)
-        except TypeError:
+        if not _crosses_arrow(field.dataType):
             raise DataError(
                 f"Column {field.name!r} is {field.dataType.simpleString()}, which Spark can't "
                 "hand to Python. Cast it or drop it."
-            ) from None
+            )
+
+
+def _crosses_arrow(kind: T.DataType) -> bool:
+    if isinstance(kind, T.StructType):
+        return all(_crosses_arrow(field.dataType) for field in kind)
+    if isinstance(kind, T.ArrayType):
+        return kind.elementType != T.NullType() and _crosses_arrow(kind.elementType)
+    if isinstance(kind, T.MapType):
+        return all(_crosses_arrow(T.ArrayType(part)) for part in (kind.keyType, kind.valueType))
+    return not isinstance(kind, T.YearMonthIntervalType) and kind.simpleString() != "interval"

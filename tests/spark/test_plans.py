@@ -1,0 +1,94 @@
+"""How the plans are chosen, and what they may and may not do."""
+
+import pytest
+from pyspark.sql import functions as F
+
+from knnspark import DataError, KNNClassifier, KNNRegressor
+from knnspark.errors import worker_errors_unwrapped
+from knnspark.spark import arrow, cluster, search
+from knnspark.spark.join.post import Post
+
+ON_X = {"featuresCol": "x", "labelCol": "y"}
+
+
+def line(spark, rows):
+    return spark.range(rows).selectExpr("id as x", "id % 2 as y")
+
+
+def physical_plan(table, capsys):
+    table.explain()
+    return capsys.readouterr().out
+
+
+def test_the_plan_is_chosen_by_size(spark, monkeypatch):
+    monkeypatch.setattr(cluster, "broadcast_budget", lambda _: 20_000)
+    wordy = line(spark, 100).withColumn("text", F.repeat(F.lit("a"), 1000))
+
+    assert KNNRegressor(**ON_X).fit(wordy).chosenPlan == "broadcast"
+    assert KNNRegressor(**ON_X, includeCols="text").fit(wordy).chosenPlan == "join"
+    assert KNNRegressor(**ON_X).fit(line(spark, 1000)).chosenPlan == "join"
+
+
+def test_too_large_a_broadcast_is_refused(spark, monkeypatch):
+    monkeypatch.setattr(search, "MAX_BROADCAST_BYTES", 1000)
+
+    with pytest.raises(DataError, match='limit of plan="broadcast"'):
+        KNNRegressor(**ON_X, plan="broadcast").fit(line(spark, 1000))
+
+
+def test_an_index_too_large_for_a_closure_is_still_shared(spark, monkeypatch):
+    monkeypatch.setattr(cluster, "_LARGEST_CLOSURE", 0)
+    rows = line(spark, 10)
+
+    scored = KNNRegressor(**ON_X, k=1, plan="broadcast").fit(rows).transform(rows)
+
+    assert [row.prediction for row in scored.collect()] == [0, 1] * 5
+
+
+def test_a_filter_on_the_prediction_searches_once_and_reads_each_table_once(spark, plan, capsys):
+    scored = KNNClassifier(**ON_X, plan=plan).fit(line(spark, 77)).transform(line(spark, 55))
+
+    plain, filtered = (physical_plan(t, capsys) for t in (scored, scored.where("prediction = 1")))
+
+    assert plain.count("MapInArrow") == filtered.count("MapInArrow") > 0
+    assert filtered.count("Range (0, 55") == 1
+    assert filtered.count("Range (0, 77") == (plan == "join")
+
+
+def test_the_join_plan_collects_only_a_sample(spark, monkeypatch):
+    collected, collect = [], arrow.collect
+    monkeypatch.setattr(arrow, "collect", lambda t: collected.append(collect(t)) or collected[-1])
+    rows = line(spark, 300_000)
+
+    scored = KNNRegressor(**ON_X, k=1, plan="join").fit(rows).transform(rows)
+
+    assert scored.where("prediction = y").count() == 300_000
+    assert 0 < sum(table.nbytes for table in collected) < 300_000
+
+
+@pytest.mark.slow
+def test_a_million_equal_rows_and_queries(spark, plan):
+    rows = spark.range(1_000_000).selectExpr("1 as x", "if(id % 10 = 0, 'B', 'A') as y")
+
+    scored = KNNClassifier(**ON_X, k=25, plan=plan).fit(rows).transform(rows)
+
+    assert scored.groupBy("prediction").count().collect() == [("A", 1_000_000)]
+
+
+def test_a_model_is_what_was_fitted(spark, plan, tmp_path):
+    marker = tmp_path / "changed"
+    drift = F.udf(lambda y: y + marker.exists(), "long")
+    model = KNNRegressor(**ON_X, k=1, plan=plan).fit(line(spark, 20).withColumn("y", drift("y")))
+    marker.touch()
+
+    if plan == "broadcast":
+        assert model.transform(line(spark, 1)).head().prediction == 0
+    else:
+        with pytest.raises(DataError, match="stored table has changed"), worker_errors_unwrapped():
+            model.transform(line(spark, 1)).collect()
+
+
+def test_each_shard_gets_a_task_of_its_own(spark):
+    targets = spark.createDataFrame([(int(t),) for t in Post(37)._targets], "target int")
+
+    assert targets.select(F.pmod(F.hash("target"), F.lit(37))).distinct().count() == 37
