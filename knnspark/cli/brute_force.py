@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ from scipy.sparse.linalg import norm
 
 from knnspark import reference
 from knnspark.cli.judge import Judge
-from knnspark.cli.plain_rows import Rows, dense
+from knnspark.cli.plain_rows import Rows, dense, side_by_side
 from knnspark.reference import Statistics
 from knnspark.spark.arrow import collect
 
@@ -32,28 +33,42 @@ class Space:
 
     metric: str
     p: float
+    known: list[np.ndarray]  # For each category column, the queries' values that are stored.
     scaled: np.ndarray
     scale: np.ndarray
     center: np.ndarray
 
     @classmethod
-    def fit(
-        cls, stored: DataFrame, scalar: np.ndarray, scaling: str, metric: str, p: float
-    ) -> "Space":
-        scaled = scalar if scaling == "auto" else np.full(len(scalar), scaling != "none")
-        scale, center = np.ones(len(scalar)), np.zeros(len(scalar))
+    def fit(cls, stored: DataFrame, queries: Rows, scaling: str, metric: str, p: float) -> "Space":
+        known = _known_categories(stored, queries) if queries.categories else []
+        scalar = queries.scalar
+        numeric = scalar if scaling == "auto" else np.full(len(scalar), scaling != "none")
+        scaled = np.r_[numeric, np.zeros(sum(len(values) + 1 for values in known), bool)]
+        scale, center = np.ones(len(scaled)), np.zeros(len(scaled))
         if scaled.any():
-            statistics = _statistics(stored, scaled)
+            statistics = _statistics(stored, numeric)
             method = "standard" if scaling == "auto" else scaling
             scale[scaled], center[scaled] = statistics.scale(method), statistics.center(method)
-        return cls(metric, p, scaled, scale, center)
+        return cls(metric, p, known, scaled, scale, center)
 
-    def distances(self, queries: np.ndarray, stored: np.ndarray) -> np.ndarray:
-        if sparse.issparse(queries) or sparse.issparse(stored):
-            rows = sparse.csr_matrix(stored)
-            return np.vstack([self._sparse_distances(dense(query), rows) for query in queries])
-        by_column = np.asfortranarray(stored)  # NumPy sums short rows faster this way.
-        return reference.distances(queries, by_column, self.metric, self.p, self.scale, self.center)
+    def distances(self, queries: Rows, stored: Rows) -> np.ndarray:
+        asking, asked = (
+            self._points(queries, are_stored=False),
+            self._points(stored, are_stored=True),
+        )
+        if sparse.issparse(asking) or sparse.issparse(asked):
+            rows = sparse.csr_matrix(asked)
+            return np.vstack([self._sparse_distances(dense(query), rows) for query in asking])
+        by_column = np.asfortranarray(asked)  # NumPy sums short rows faster this way.
+        return reference.distances(asking, by_column, self.metric, self.p, self.scale, self.center)
+
+    def _points(self, rows: Rows, are_stored: bool) -> Any:
+        """One-hot. The stored categories that no query has can share one column, the last."""
+        blocks = [rows.values]
+        for values, known in zip(rows.categories, self.known, strict=True):
+            hot = values[:, None] == known
+            blocks.append(np.c_[hot, ~hot.any(axis=1) & are_stored])
+        return side_by_side(blocks)
 
     def _sparse_distances(self, query: np.ndarray, stored: sparse.csr_matrix) -> np.ndarray:
         """The columns where the query is 0 count only through their norm, so they fold into one."""
@@ -76,6 +91,19 @@ def _statistics(stored: DataFrame, columns: np.ndarray) -> Statistics:
     arrays = ", ".join(f"{name} array<double>" for name in ("mean", "variance", "low", "high"))
     partitions = collect(stored.mapInArrow(summarise, f"rows long, {arrays}")).to_pandas()
     return reduce(add, (Statistics(**row) for row in partitions.to_dict("records")))
+
+
+def _known_categories(stored: DataFrame, queries: Rows) -> list[np.ndarray]:
+    def find(batches: Batches) -> Batches:
+        for rows in _chunks(batches, 1):
+            for column, values in enumerate(
+                map(np.intersect1d, rows.categories, queries.categories)
+            ):
+                yield pa.record_batch([np.full(len(values), column), values], ["column", "value"])
+
+    found = collect(stored.mapInArrow(find, "column long, value long").distinct())
+    columns, values = found["column"].to_numpy(), found["value"].to_numpy()
+    return [values[columns == column] for column in range(len(queries.categories))]
 
 
 def _chunks(batches: Batches, cells_per_row: int) -> Iterator[Rows]:
@@ -113,7 +141,7 @@ class Search:
         allowed = self.queries.groups[:, None] == stored.groups
         if self.exclude_self:
             allowed &= self.queries.ids[:, None] != stored.ids
-        distances = self.space.distances(self.queries.values, stored.values)
+        distances = self.space.distances(self.queries, stored)
         distances[~allowed] = np.inf
         last = min(self.judge.k, len(stored.ids)) - 1
         limits = np.partition(distances, last)[:, [last]]

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, UserDefinedType
+from pyspark.sql.types import ArrayType, StringType, UserDefinedType
 from scipy import sparse
 
 from knnspark.spark.columns import quoted, resolve
@@ -15,16 +15,18 @@ from knnspark.spark.columns import quoted, resolve
 SPARSE_VECTOR = 0  # The `type` field of a vector, as Spark stores it.
 
 
-def features(table: DataFrame, names: list[str]) -> Column:
-    """One struct of doubles, arrays of doubles and unwrapped vectors."""
+def features(table: DataFrame, names: list[str], coded: list[bool]) -> Column:
+    """One struct of doubles, arrays of doubles, unwrapped vectors and, for categories, longs."""
 
-    def plain(name: str) -> Column:
+    def plain(name: str, is_code: bool) -> Column:
         kind = resolve(table, name).dataType
+        if is_code or isinstance(kind, StringType):
+            return fingerprint(quoted(name))
         if isinstance(kind, UserDefinedType):
             return F.unwrap_udt(quoted(name))
         return quoted(name).cast("array<double>" if isinstance(kind, ArrayType) else "double")
 
-    return F.struct(*(plain(name).alias(f"f{place}") for place, name in enumerate(names)))
+    return F.struct(*(column.alias(f"f{at}") for at, column in enumerate(map(plain, names, coded))))
 
 
 def fingerprint(*columns: Column) -> Column:
@@ -38,37 +40,41 @@ class Rows:
     """The valid rows of a batch that has the columns `features`, `id`, `group` and `label`."""
 
     positions: np.ndarray
-    values: Any  # A NumPy or a SciPy sparse matrix.
+    values: Any  # The numeric features, as a NumPy or a SciPy sparse matrix.
     scalar: np.ndarray  # Which of its columns were scalar features.
+    categories: list[np.ndarray]
     ids: np.ndarray
     groups: np.ndarray
     labels: np.ndarray
 
     @classmethod
     def of(cls, batch: pa.RecordBatch) -> "Rows | None":
-        columns = batch["features"].flatten()
+        fields = batch["features"].flatten()
+        columns = [field for field in fields if field.type != pa.int64()]
         present = [_numpy(column.is_valid()) for column in (*columns, batch["label"])]
         positions = np.flatnonzero(np.all(present, axis=0))
         if len(positions) == 0:
             return None
         blocks = [_matrix(column.take(positions)) for column in columns]
-        values = _side_by_side(blocks)
+        values = side_by_side([np.empty((len(positions), 0)), *blocks])
         finite = np.isfinite(np.ravel(abs(values).sum(axis=1)))
         if pa.types.is_floating(batch["label"].type):
             finite &= np.isfinite(_numpy(batch["label"])[positions])
         if not finite.any():
             return None
         is_scalar = [pa.types.is_floating(column.type) for column in columns]
-        scalar = np.repeat(is_scalar, [block.shape[1] for block in blocks])
-        carried = (_numpy(batch[name])[positions[finite]] for name in ("id", "group", "label"))
-        return cls(positions[finite], values[finite], scalar, *carried)
+        scalar = np.repeat(is_scalar, [block.shape[1] for block in blocks]).astype(bool)
+        valid = positions[finite]
+        categories = [_numpy(field)[valid] for field in fields if field.type == pa.int64()]
+        carried = (_numpy(batch[name])[valid] for name in ("id", "group", "label"))
+        return cls(valid, values[finite], scalar, categories, *carried)
 
 
 def dense(values: Any) -> np.ndarray:
     return values.toarray() if sparse.issparse(values) else values
 
 
-def _side_by_side(blocks: list) -> Any:
+def side_by_side(blocks: list) -> Any:
     if any(map(sparse.issparse, blocks)):
         return sparse.hstack([sparse.csr_matrix(block) for block in blocks], "csr")
     return np.hstack(blocks)

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.types import DoubleType, FloatType
 
 from knnspark.cli.brute_force import Search, Space
 from knnspark.cli.judge import Judge
 from knnspark.cli.plain_rows import Rows, features, fingerprint
 from knnspark.reference import Neighbors
 from knnspark.spark.arrow import collect
-from knnspark.spark.columns import quoted, same_names
+from knnspark.spark.columns import quoted, resolve, same_names
 
 # An approximate run fails when it is this far below its recall, plus this many standard errors.
 RECALL_ALLOWANCE, STANDARD_ERRORS = 0.01, 3
@@ -71,18 +72,25 @@ def _has(table: DataFrame, name: str | None) -> bool:
 def _plain(model: Model, table: DataFrame, names: list[str], label: Column) -> list[Column]:
     """The columns that `Rows` reads."""
     ids = [quoted(name) for name in _names(model, "idCol") if _has(table, name)]
+    codes = _names(model, "categoricalCols")
+    coded = [bool(same_names(table, name, codes)) for name in model.storedFeatures]
     return [
-        features(table, names).alias("features"),
+        features(table, names, coded).alias("features"),
         fingerprint(*ids).alias("id"),
         fingerprint(*map(quoted, _names(model, "groupCols"))).alias("group"),
         label.alias("label"),
     ]
 
 
-def _as_label(model: Model, param: str) -> Column:
-    """Classes are compared as text, which every file format keeps."""
-    kind = "string" if model.hasParam("probabilityCol") else "double"
-    return quoted(model.getOrDefault(param)).cast(kind)
+def _as_label(model: Model, table: DataFrame, param: str) -> Column:
+    """Targets as doubles. Classes as text, which every file format keeps; NaN is not a class."""
+    field = resolve(table, model.getOrDefault(param))
+    label = quoted(field.name)
+    if not model.hasParam("probabilityCol"):
+        return label.cast("double")
+    if isinstance(field.dataType, FloatType | DoubleType):
+        label = F.when(F.abs(label) < float("inf"), label + 0)  # Adding 0 turns -0.0 into 0.0.
+    return label.cast("string")
 
 
 def _sample(model: Model, scored: DataFrame, rows: int) -> DataFrame:
@@ -94,7 +102,7 @@ def _sample(model: Model, scored: DataFrame, rows: int) -> DataFrame:
     name = F.substring(F.concat_ws(", ", *(quoted(n).cast("string") for n in naming)), 1, 80)
     answer = [F.concat(F.lit(", ".join(naming) + " = "), name).alias("name")]
     if _has(scored, _setting(model, "predictionCol")):
-        answer.append(_as_label(model, "predictionCol").alias("prediction"))
+        answer.append(_as_label(model, scored, "predictionCol").alias("prediction"))
     if model.hasParam("probabilityCol") and _has(scored, "confidence"):
         answer.append(F.col("confidence").cast("double").alias("confidence"))
 
@@ -118,10 +126,10 @@ def _recompute(
     model: Model, stored: DataFrame, queries: Rows, answers: list[Answer], judge: Judge
 ) -> dict[int, pd.DataFrame]:
     """For each valid row of the sample, the stored rows that decide its answer, nearest first."""
-    label = _as_label(model, "labelCol") if model.hasParam("labelCol") else F.lit("")
+    label = _as_label(model, stored, "labelCol") if model.hasParam("labelCol") else F.lit("")
     stored = stored.select(_plain(model, stored, model.storedFeatures, label))
     scaling, p = model.getOrDefault("scaling"), model.getOrDefault("p")
-    space = Space.fit(stored, queries.scalar, scaling, judge.metric, p)
+    space = Space.fit(stored, queries, scaling, judge.metric, p)
     listed = [
         (query, id_)
         for query, row in enumerate(queries.positions)

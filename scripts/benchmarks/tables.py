@@ -15,7 +15,7 @@ from .job import CORES
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 FILES_IN_A_TABLE = 2 * CORES
-# Beside the spread of the centres. An inverted file scans about 2% of the rows for recall 0.95.
+# Beside the spread of the centres. An inverted file scans 1 to 2% of the rows for recall 0.95.
 CLUSTER_WIDTH = 0.92
 
 Tables = tuple[pa.Table, pa.Table]

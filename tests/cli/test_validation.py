@@ -1,10 +1,10 @@
-"""The answers here are made by the reference, then spoiled, so no fault of a model can hide one."""
+"""Most answers here are made by the reference, then spoiled, so that no model can hide a fault."""
 
 import numpy as np
 import pytest
 from pyspark.ml.linalg import Vectors
 
-from knnspark import reference
+from knnspark import KNNClassifier, NearestNeighbors, reference
 from knnspark.cli.validation import Validation, validate
 
 NEIGHBORS = "neighbors array<struct<id: long, distance: double>>"
@@ -145,6 +145,24 @@ def test_an_approximate_run_is_held_to_its_recall(spark, recall, passes):
     complaint = f"The recall on 40 queries is 0.667, but {recall} was asked for."
     validation = validate(Settings(["x"], recall=recall), stored, scored, 40)
     assert validation == Validation(40, [] if passes else [complaint])
+
+
+def test_a_real_classifier_passes_on_a_grid_full_of_ties(spark):
+    grid, labels = random.integers(4, size=(2, 80)), random.choice([0.0, -0.0, 1.0, np.nan], 80)
+    stored = table(spark, "a long, b long, y double", *grid, labels)
+    model = KNNClassifier(featuresCol=["a", "b"], labelCol="y", k=4, handleInvalid="keep").fit(
+        stored
+    )
+    assert validate(model, stored, model.transform(stored), 50) == Validation(50, [])
+
+
+@pytest.mark.parametrize("features", [["a", "code", "text"], ["code"]])
+def test_a_real_search_passes_with_known_unseen_and_null_categories(spark, features):
+    schema = "a double, code int, text string"
+    stored = table(spark, schema, [0.0, 1.0, 2.0, 5.0], [1, 2, 9, None], ["x", "y", None, "w"])
+    queries = table(spark, schema, [0.5, 1.0, 2.0], [1, 3, None], ["z", None, "y"])
+    model = NearestNeighbors(featuresCol=features, categoricalCols="code", idCol="id").fit(stored)
+    assert validate(model, stored, model.transform(queries), 3) == Validation(3, [])
 
 
 def test_an_empty_output_has_nothing_to_check(spark):
