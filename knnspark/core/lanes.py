@@ -117,6 +117,12 @@ def power_at_most(builder: Any, base: Any, exponent: Any) -> Any:
     return builder.bitcast(builder.fptosi(bits, _INTS), _FLOATS)
 
 
+@operation(types.boolean, lanes, types.float32)
+def any_at_most(builder: Any, values: Any, limit: Any) -> Any:
+    within = builder.fcmp_ordered("<=", values, _repeated(builder, limit))
+    return _call(builder, f"llvm.vector.reduce.or.v{LANES}i1", ir.IntType(1), within)
+
+
 @operation(types.void, None, types.intp, lanes, types.int32, types.int32)
 def store_ranks(builder: Any, data: Any, offset: Any, values: Any, first: Any, last: Any) -> Any:
     """Store non-negative values as ranks: integers that sort alike and end in their lane number.

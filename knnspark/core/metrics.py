@@ -66,8 +66,12 @@ class Metric(_Fitted, KernelObject):
         self.place_scaled(point, coordinates)
 
     def place_query(self, query: np.ndarray, coordinates: np.ndarray, weights: np.ndarray) -> None:
-        """`weights` arrive as ones; a zero makes a coordinate count for nothing."""
+        """`weights` arrive as ones. A metric that changes them also overrides `weighted`."""
         self.place(query, coordinates)
+
+    def weighted(self, gap: Any, weight: float) -> Any:
+        """Lanes of gaps along one coordinate, as they count for a query. NaN may not remain."""
+        return gap
 
     def accumulate(self, total: Any, gap: Any) -> Any:
         """Add lanes of non-negative gaps along one coordinate to the norm so far."""

@@ -10,7 +10,7 @@ from knnspark.core.compiled import inline, kernel
 from knnspark.core.lanes import LANE_BITS
 from knnspark.core.ties import order_by
 
-_SAMPLE = 24
+_FEWEST_SAMPLED = 64
 # A little of a second axis settles ties, which would otherwise fall on both sides at random.
 _TILT = 2.0**-10
 # Gaps sort last, so that points which lack the same coordinates end up together.
@@ -135,23 +135,23 @@ def _cut_once(
 def _widest_axes(
     coordinates: np.ndarray, entries: np.ndarray, spreads: np.ndarray
 ) -> tuple[int, int]:
-    """The two axes along which a sample lies farthest from its mean."""
-    means, deviations = spreads[0], spreads[1]
-    step = max(len(entries) // (_SAMPLE if len(entries) < 4096 else 8 * _SAMPLE), 1)
+    """The two axes along which a sample varies the most."""
+    sums, deviations = spreads[0], spreads[1]
+    step = max(len(entries) // max(_FEWEST_SAMPLED, len(entries) >> 4), 1)
     count = (len(entries) + step - 1) // step
-    for j in range(len(means)):
-        means[j] = deviations[j] = 0.0
+    origin = coordinates[entries[0] & 0xFFFFFFFF]
+    for j in range(len(sums)):
+        sums[j] = deviations[j] = 0.0
     for i in range(count):
         point = coordinates[entries[i * step] & 0xFFFFFFFF]
-        for j in range(len(means)):
-            means[j] += _value(point, j)
-    share = 1 / count
-    for i in range(count):
-        point = coordinates[entries[i * step] & 0xFFFFFFFF]
-        for j in range(len(means)):
-            deviations[j] += abs(_value(point, j) - means[j] * share)
-    widest, second = np.int64(0), len(means) - 1
-    for j in range(1, len(means)):
+        for j in range(len(sums)):
+            shift = np.float64(_value(point, j) - _value(origin, j))
+            sums[j] += shift
+            deviations[j] += shift * shift
+    for j in range(len(sums)):
+        deviations[j] -= sums[j] * sums[j] / count
+    widest, second = np.int64(0), len(sums) - 1
+    for j in range(1, len(sums)):
         if deviations[j] > deviations[widest]:
             widest, second = j, widest
         elif deviations[j] > deviations[second]:

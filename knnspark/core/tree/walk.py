@@ -9,6 +9,7 @@ from knnspark.core.coordinates import Frame, Placed, safe_radius
 from knnspark.core.lanes import (
     LANE_BITS,
     LANES,
+    any_at_most,
     last_rank,
     load,
     magnitude,
@@ -45,59 +46,82 @@ def walk(
     for q in order:
         query, place, weights = queries[q], placed.coordinates[q], placed.weights[q]
         first, last = ranges[q, 0], ranges[q, 1] - 1
-        top = np.int64(0)
+        radius = safe_radius(metric, frame, query, placed.slack[q], nearest.scores[q, 0])
+        point_limit, box_limit = _limits(metric, radius, reach[q])
+        top = np.int64(1)
         while first >> LANE_BITS * (top + 1) != last >> LANE_BITS * (top + 1):
             top += 1
-        level, block = top, first >> LANE_BITS * (top + 1)
-        entering = tightened = True
-        point_limit = box_limit = floor = np.int64(0)
+        level, block, floor = top, first >> LANE_BITS * (top + 1), np.int64(0)
         while level <= top:
-            if tightened:
-                radius = safe_radius(metric, frame, query, placed.slack[q], nearest.scores[q, 0])
-                point_limit = last_rank(metric.raised(radius))
-                box_limit = last_rank(metric.raised(radius * reach[q]))
-                tightened = False
-            if entering:
-                base = block << LANE_BITS
-                gaps = _gaps(metric, boxes, level, block, place, weights)
-                shift = LANE_BITS * level
-                store_ranks(
-                    ranks, level * LANES, gaps, (first >> shift) - base, (last >> shift) - base
-                )
-                floor, entering = 0, False
+            if floor == 0:
+                gaps = _box_gaps(metric, boxes, level, block, place, weights)
+                _rank_entries(ranks, level, block, gaps, first, last)
             rank = next_rank(ranks, level * LANES, floor)
-            if rank > (box_limit if level else point_limit):
-                level += 1
-                block >>= LANE_BITS
-                floor = floors[level]
-                continue
-            floor = rank + 1
-            child = block << LANE_BITS | rank & (LANES - 1)
-            if level:
-                floors[level] = floor
-                level, block, entering = level - 1, child, True
+            while level == 1 and rank <= last_rank(box_limit):
+                bucket = _entry(block, rank)
+                gaps = _point_gaps(metric, boxes, bucket, place, weights)
+                rank = next_rank(ranks, LANES, rank + 1)
+                if not any_at_most(gaps, point_limit):
+                    continue
+                _rank_entries(ranks, 0, bucket, gaps, first, last)
+                survivor = next_rank(ranks, 0, 0)
+                while survivor <= last_rank(point_limit):
+                    point = _entry(bucket, survivor)
+                    survivor = next_rank(ranks, 0, survivor + 1)
+                    if offer(
+                        nearest, q, excluded[q], runs, point, metric.score(query, points[point])
+                    ):
+                        radius = safe_radius(
+                            metric, frame, query, placed.slack[q], nearest.scores[q, 0]
+                        )
+                        point_limit, box_limit = _limits(metric, radius, reach[q])
+            if rank <= last_rank(box_limit):
+                floors[level] = rank + 1
+                level, block, floor = level - 1, _entry(block, rank), 0
             else:
-                score = metric.score(query, points[child])
-                tightened = offer(nearest, q, excluded[q], runs, child, score)
+                level, block, floor = level + 1, block >> LANE_BITS, floors[level + 1]
 
 
 @inline
-def _gaps(
+def _limits(metric: Metric, radius: float, reach: float) -> tuple[float, float]:
+    """How far a point, and a box, may be and still be opened."""
+    return np.float32(metric.raised(radius)), np.float32(metric.raised(radius * reach))
+
+
+@inline
+def _entry(block: int, rank: int) -> int:
+    return block << LANE_BITS | rank & (LANES - 1)
+
+
+@inline
+def _rank_entries(
+    ranks: np.ndarray, level: int, block: int, gaps: Any, first: int, last: int
+) -> None:
+    """Rank the entries of a block that hold any of the points from `first` to `last`."""
+    shift, base = LANE_BITS * level, block << LANE_BITS
+    store_ranks(ranks, level * LANES, gaps, (first >> shift) - base, (last >> shift) - base)
+
+
+@inline
+def _point_gaps(
+    metric: Metric, boxes: Boxes, bucket: int, place: np.ndarray, weights: np.ndarray
+) -> Any:
+    """How far the query is from each point of a bucket, as `metric.raised` counts it."""
+    total = splat(0)
+    for j in range(len(place)):
+        gap = load(boxes.points, (bucket * len(place) + j) * LANES) - splat(place[j])
+        total = metric.accumulate(total, metric.weighted(magnitude(gap), weights[j]))
+    return total
+
+
+@inline
+def _box_gaps(
     metric: Metric, boxes: Boxes, level: int, block: int, place: np.ndarray, weights: np.ndarray
 ) -> Any:
-    """How far the query is from each entry of a block, as `metric.raised` counts it."""
     total = zero = splat(0)
-    width = len(place)
-    if level == 0:
-        for j in range(width):
-            gap = (load(boxes.points, (block * width + j) * LANES) - splat(place[j])) * splat(
-                weights[j]
-            )
-            total = metric.accumulate(total, maximum(magnitude(gap), zero))
-    else:
-        for j in range(width):
-            at = ((boxes.level_starts[level] + block) * width + j) * 2 * LANES
-            here = splat(place[j])
-            gap = maximum(load(boxes.corners, at) - here, here - load(boxes.corners, at + LANES))
-            total = metric.accumulate(total, maximum(gap, zero) * splat(weights[j]))
+    for j in range(len(place)):
+        at = ((boxes.level_starts[level] + block) * len(place) + j) * 2 * LANES
+        here = splat(place[j])
+        gap = maximum(load(boxes.corners, at) - here, here - load(boxes.corners, at + LANES))
+        total = metric.accumulate(total, metric.weighted(maximum(gap, zero), weights[j]))
     return total
