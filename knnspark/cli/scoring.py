@@ -172,7 +172,7 @@ class Scoring:
         elif prediction:
             answer = quoted(prediction)
         else:
-            answer = F.get(quoted(neighbors)["distance"], 0)
+            answer = F.array_min(quoted(neighbors)["distance"])
         [row] = staged.agg(
             F.count_if(is_first), F.count("*"), F.count_if(answer.isNull())
         ).collect()

@@ -3,8 +3,11 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
+from threading import Thread
+from typing import Any
 
 from pyspark.sql import SparkSession
 
@@ -23,6 +26,8 @@ def job_session(job: str, conf: Sequence[str]) -> Iterator[SparkSession]:
     try:
         if submitted and not spark.conf.get("spark.log.level", None):
             spark.sparkContext.setLogLevel("OFF")
+        if not submitted:
+            Thread(target=_warm_up_a_worker, args=[spark], daemon=True).start()
         yield spark
     finally:
         spark.stop()
@@ -40,3 +45,14 @@ def _embedded(job: str) -> SparkSession.Builder:
         .config("spark.ui.showConsoleProgress", sys.stderr.isatty())
         .config("spark.sql.legacy.javaCharsets", True)  # or Spark 4 refuses windows-1252
     )
+
+
+def _warm_up_a_worker(spark: SparkSession) -> None:
+    """A Python worker's imports take seconds, which can pass while the job is still reading."""
+
+    def import_the_search(batches: Any) -> Any:
+        import_module("knnspark.spark.broadcast")
+        yield from batches
+
+    with suppress(Exception):  # the job may end first, and it reports any real fault itself
+        spark.range(1, numPartitions=1).mapInArrow(import_the_search, "id long").collect()
