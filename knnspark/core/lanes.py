@@ -56,23 +56,23 @@ def operation(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], An
     return decorate
 
 
-def _repeated(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, _INT(0))
-    return builder.shuffle_vector(first, first, _INTS(None))
+def repeated(builder: Any, value: Any, count: int = LANES) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, count)(ir.Undefined), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, count)(None))
 
 
 def _address(builder: Any, data: Any, offset: Any, vector: Any) -> Any:
     return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
 @operation(lanes, types.float32)
 def splat(builder: Any, value: Any) -> Any:
-    return _repeated(builder, value)
+    return repeated(builder, value)
 
 
 @operation(lanes, None, types.intp)
@@ -94,12 +94,12 @@ def maximum(builder: Any, a: Any, b: Any) -> Any:
 
 @operation(lanes, lanes)
 def magnitude(builder: Any, a: Any) -> Any:
-    return _call(builder, f"llvm.fabs.v{LANES}f32", _FLOATS, a)
+    return call(builder, f"llvm.fabs.v{LANES}f32", _FLOATS, a)
 
 
 @operation(lanes, lanes, lanes, lanes)
 def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    return _call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, a, b, c)
+    return call(builder, f"llvm.fmuladd.v{LANES}f32", _FLOATS, a, b, c)
 
 
 @operation(lanes, lanes, types.float32)
@@ -107,7 +107,7 @@ def power_at_most(builder: Any, base: Any, exponent: Any) -> Any:
     """Slightly less than base ** exponent: a float's bits are nearly its logarithm."""
     bits = builder.sitofp(builder.bitcast(base, _INTS), _FLOATS)
     logarithm = builder.fmul(
-        builder.fsub(bits, _FLOATS(_ONE_AS_BITS)), _repeated(builder, exponent)
+        builder.fsub(bits, _FLOATS(_ONE_AS_BITS)), repeated(builder, exponent)
     )
     # Reading the bits back overshoots by up to 0.0861 of a doubling.
     bits = builder.fadd(logarithm, _FLOATS(_ONE_AS_BITS - 0.0865 * (1 << 23)))
@@ -119,8 +119,8 @@ def power_at_most(builder: Any, base: Any, exponent: Any) -> Any:
 
 @operation(types.boolean, lanes, types.float32)
 def any_at_most(builder: Any, values: Any, limit: Any) -> Any:
-    within = builder.fcmp_ordered("<=", values, _repeated(builder, limit))
-    return _call(builder, f"llvm.vector.reduce.or.v{LANES}i1", ir.IntType(1), within)
+    within = builder.fcmp_ordered("<=", values, repeated(builder, limit))
+    return call(builder, f"llvm.vector.reduce.or.v{LANES}i1", ir.IntType(1), within)
 
 
 @operation(types.void, None, types.intp, lanes, types.int32, types.int32)
@@ -132,8 +132,8 @@ def store_ranks(builder: Any, data: Any, offset: Any, values: Any, first: Any, l
     numbers = _INTS(list(range(LANES)))
     ranks = builder.or_(builder.and_(builder.bitcast(values, _INTS), _INTS(-LANES)), numbers)
     outside = builder.or_(
-        builder.icmp_signed("<", numbers, _repeated(builder, first)),
-        builder.icmp_signed(">", numbers, _repeated(builder, last)),
+        builder.icmp_signed("<", numbers, repeated(builder, first)),
+        builder.icmp_signed(">", numbers, repeated(builder, last)),
     )
     ranks = builder.select(outside, _INTS(0x7FFFFFFF), ranks)
     builder.store(ranks, _address(builder, data, offset, _INTS), align=4)
@@ -144,8 +144,8 @@ def next_rank(builder: Any, data: Any, offset: Any, floor: Any) -> Any:
     """The least stored rank from `floor` up, or a number above every rank if there is none."""
     ranks = builder.load(_address(builder, data, offset, _INTS), align=4)
     # Ranks below the floor wrap around to the top.
-    above = builder.sub(ranks, _repeated(builder, floor))
-    least = _call(builder, f"llvm.vector.reduce.umin.v{LANES}i32", _INT, above)
+    above = builder.sub(ranks, repeated(builder, floor))
+    least = call(builder, f"llvm.vector.reduce.umin.v{LANES}i32", _INT, above)
     return builder.add(builder.zext(least, ir.IntType(64)), builder.zext(floor, ir.IntType(64)))
 
 
