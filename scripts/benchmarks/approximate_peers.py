@@ -120,7 +120,8 @@ def _build_scann(rows: np.ndarray, cells: int, dimensions_per_code: int, threads
 
     builder = (
         scann.scann_ops_pybind.builder(rows, 10, "squared_l2")
-        .tree(cells, 1, training_sample_size=TRAINING_ROWS_PER_CELL * cells)
+        # By default it discards cells of under 50 sampled rows, which costs recall on this sample.
+        .tree(cells, 1, training_sample_size=TRAINING_ROWS_PER_CELL * cells, min_partition_size=1)
         .score_ah(dimensions_per_code, training_sample_size=20_000)
         .reorder(100)
     )

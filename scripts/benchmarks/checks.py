@@ -39,7 +39,9 @@ class Truth:
     def score(self, output: Path) -> float:
         """The share of predictions that are right, or of true neighbours that were found."""
         answer = "prediction" if self.job.label else "neighbors"
-        written = pq.read_table(output, columns=["id", answer]).sort_by("id")
+        written = pq.read_table(output, columns=["id", answer])
+        # The jobs keep a CSV file's ids as text.
+        written = written.set_column(0, "id", written["id"].cast("int64")).sort_by("id")
         if not np.array_equal(written["id"], np.arange(self.job.rows("queries"))):
             raise SystemExit(f"{output} does not have one row for each query.")
         answers = written[answer].take(self.ids).to_pylist()
