@@ -139,7 +139,8 @@ class Source:
             candidates = table.select(*_replacing(table, typed), F.struct("*").alias(_ROW))
         with blamed_on(f"The condition {where!r} can't be used"):
             picked = candidates.where(where)
-            picked.schema  # noqa: B018, because Connect checks a plan only when asked about it
+            # Connect checks a plan only when asked for a schema that it does not know yet.
+            _ = picked.select(F.lit(0)).schema
         return picked.select(f"{_ROW}.*") if self.format == CSV else picked
 
     def _untyped(self, table: DataFrame, uses: dict[str, Use]) -> dict[str, Use]:
