@@ -4,9 +4,11 @@ from typing import Protocol, Self
 
 import numpy as np
 
+from knnspark.core.cells import Hyperplanes, KMeans
+from knnspark.core.inverted import Inverted
 from knnspark.core.metrics import Metric
 from knnspark.core.nearest import Nearest, Runs
-from knnspark.core.tables import Points, Queries
+from knnspark.core.tables import Points, Queries, is_sparse
 from knnspark.core.tree import Tree
 
 
@@ -24,10 +26,14 @@ class Buckets(Protocol):
         """
 
 
-FAMILIES: dict[str, type[Buckets]] = {"tree": Tree}
+FAMILIES: dict[str, type[Buckets]] = {"tree": Tree, "kmeans": KMeans, "hyperplane": Hyperplanes}
 
 
 def choose_family(
     hashing: str, metric: Metric, points: Points, group_starts: np.ndarray
 ) -> type[Buckets]:
-    return FAMILIES["tree" if hashing == "auto" else hashing]
+    if is_sparse(points):
+        return Inverted
+    if hashing == "auto":
+        return Tree if metric.width <= 16 else KMeans
+    return FAMILIES[hashing]

@@ -106,9 +106,7 @@ def multiply_add(builder: Any, a: Any, b: Any, c: Any) -> Any:
 def power_at_most(builder: Any, base: Any, exponent: Any) -> Any:
     """Slightly less than base ** exponent: a float's bits are nearly its logarithm."""
     bits = builder.sitofp(builder.bitcast(base, _INTS), _FLOATS)
-    logarithm = builder.fmul(
-        builder.fsub(bits, _FLOATS(_ONE_AS_BITS)), repeated(builder, exponent)
-    )
+    logarithm = builder.fmul(builder.fsub(bits, _FLOATS(_ONE_AS_BITS)), repeated(builder, exponent))
     # Reading the bits back overshoots by up to 0.0861 of a doubling.
     bits = builder.fadd(logarithm, _FLOATS(_ONE_AS_BITS - 0.0865 * (1 << 23)))
     normal = builder.fcmp_ordered(">", bits, _FLOATS(float(1 << 23)))
