@@ -1,5 +1,6 @@
 """The search: stored rows in, and then the nearest of them for any queries."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -32,8 +33,10 @@ class Index:
     @classmethod
     def build(cls, rows: Rows, recipe: Recipe, threads: int = 1) -> Self:
         places = point_hashes(rows.points, rows.groups ^ recipe.seed)
-        keys = tie_keys(rows, places, recipe.by_id)
-        leaders = representatives(rows, places)
+        with ThreadPoolExecutor(threads) as pool:
+            ordering = pool.submit(tie_keys, rows, places, recipe.by_id)
+            merging = pool.submit(representatives, rows, places)
+        keys, leaders = ordering.result(), merging.result()
 
         # Buckets hold each point once, so that a million equal rows cost no more than one.
         distinct = np.flatnonzero(leaders == np.arange(len(rows)))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba import int64
 
 from knnspark.core.compiled import inline, kernel
 
@@ -78,14 +79,14 @@ def _get(nearest: Nearest, query: int, place: int) -> tuple[float, int, int]:
     return (
         nearest.scores[query, place],
         nearest.keys[query, place],
-        np.int64(nearest.rows[query, place]),
+        int64(nearest.rows[query, place]),
     )
 
 
 @inline
 def _replace_top(nearest: Nearest, query: int, size: int, score: float, key: int, row: int) -> None:
     scores, keys = nearest.scores[query], nearest.keys[query]
-    place = np.int64(0)
+    place = int64(0)
     while 2 * place + 1 < size:
         child = 2 * place + 1
         if child + 1 < size:

@@ -1,7 +1,7 @@
 """Stored rows and queries, as the search takes them: parallel arrays, one entry for each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +17,18 @@ def is_sparse(points: Points) -> bool:
 def take(array: Any, positions: np.ndarray) -> Any:
     # For a narrow matrix, `take` is several times as fast as indexing.
     return array[positions] if is_sparse(array) else array.take(positions, axis=0)
+
+
+def narrowed(points: Points) -> Points:
+    """As float32 if that loses nothing, as with counts: half the memory to send and to search."""
+    if is_sparse(points) or points.dtype == np.float32:
+        return points
+    with np.errstate(over="ignore"):
+        for some in (points[:100], points):
+            narrow = some.astype(np.float32)
+            if not np.array_equal(narrow, some):
+                return points
+    return narrow
 
 
 def concatenate(arrays: Sequence[Any]) -> Any:
@@ -72,3 +84,8 @@ class Queries(_Table):
             np.full(size, bounds, np.float64),
             np.full(size, reach, np.float64),
         )
+
+    def at_reaches(self, reaches: np.ndarray, pairs: np.ndarray) -> "Queries":
+        """Some of the pairs of a reach and a query, which are numbered reach by reach."""
+        rungs, members = np.divmod(pairs, len(self))
+        return replace(self.take(members), reach=reaches[rungs])

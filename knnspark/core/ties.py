@@ -4,6 +4,7 @@ The order is by a hash, so that it depends on no layout and favours no class.
 """
 
 import numpy as np
+from numba import int64
 
 from knnspark.core.compiled import inline, kernel
 from knnspark.core.tables import Points, Rows, is_sparse, take
@@ -14,7 +15,7 @@ _LOW_HALF = (1 << 32) - 1
 def mixed(a: np.ndarray, b: np.ndarray | int) -> np.ndarray:
     """An int64 hash of each pair."""
     hashes = np.full(len(a), b, np.int64)
-    _mix_into(np.require(a, np.int64, "CW"), hashes)
+    _mix_into(np.require(a, np.int64, ["C", "W"]), hashes)
     return hashes
 
 
@@ -66,7 +67,9 @@ def representatives(rows: Rows, places: np.ndarray) -> np.ndarray:
 
 def drawn(rows: Rows, count: int) -> Rows:
     """A sample, in an order, that does not depend on the order of the rows."""
-    draws = mixed(point_hashes(rows.points, rows.groups), rows.names)
+    if count == 0:
+        return rows.take(np.arange(0))
+    draws = told_apart(mixed(point_hashes(rows.points, rows.groups), rows.names), rows.contents)
     some = np.argpartition(draws, count)[:count] if count < len(rows) else np.arange(len(rows))
     return rows.take(some[np.argsort(draws[some])])
 
@@ -103,7 +106,7 @@ def _mix(state: int, value: int) -> int:
     bits = np.uint64(state) * np.uint64(0x9E3779B97F4A7C15) + np.uint64(value)
     bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
     bits = (bits ^ (bits >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
-    return np.int64(bits ^ (bits >> np.uint64(32)))
+    return int64(bits ^ (bits >> np.uint64(32)))
 
 
 @kernel
@@ -115,7 +118,7 @@ def _mix_into(states: np.ndarray, values: np.ndarray) -> None:
 @kernel
 def _hash_points(points: np.ndarray, hashes: np.ndarray) -> None:
     for i in range(len(points)):
-        total = np.int64(0)
+        total = int64(0)
         for j in range(points.shape[1]):
             # Adding zero turns -0.0 into 0.0.
             total += _mix(j + 1, np.float64(points[i, j] + 0.0).view(np.int64))

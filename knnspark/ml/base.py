@@ -1,6 +1,7 @@
 """What the classifier, the regressor and the neighbour search have in common."""
 
 import logging
+from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
 from pyspark.ml import Estimator, Model
@@ -10,25 +11,27 @@ from knnspark.errors import DataError, ParamError
 from knnspark.ml.params import SearchParams
 from knnspark.spark import search
 from knnspark.spark.answers import Listing
-from knnspark.spark.columns import same_names
+from knnspark.spark.columns import resolve, same_names
+from knnspark.spark.recall import Calibration, calibrate
 from knnspark.spark.settings import Settings
+from knnspark.spark.steps import Prepared, Step
 from knnspark.spark.task import Plan
 
 logger = logging.getLogger("knnspark")
 
-# The Params that say what is fitted, and so can't change on a model, by their names in Settings.
-_FITTED = {
-    "categorical": "categoricalCols",
-    "id": "idCol",
-    "included": "includeCols",
-    "groups": "groupCols",
-    **{name: name for name in ("metric", "p", "scaling", "hashing", "plan", "seed")},
-}
+_FIXED_BY_FIT = (
+    *("categoricalCols", "idCol", "includeCols", "groupCols"),
+    *("metric", "p", "scaling", "recall", "hashing", "plan", "seed"),
+)
 
 
 class SearchModel(SearchParams, Model):
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(
+        self, plan: Plan, steps: Sequence[Step], features: list[str], fitted_with: dict[str, Any]
+    ) -> None:
+        self._plan, self._steps = plan, steps
+        self._stored_features, self._fitted_with = features, fitted_with
+        self._calibrations: dict[tuple[int, float], Calibration] = {}
         super().__init__()
 
     @property
@@ -47,33 +50,59 @@ class SearchModel(SearchParams, Model):
     @property
     def storedFeatures(self) -> list[str]:
         """The stored rows' feature columns. `featuresCol` may be changed to name the queries'."""
-        return self._plan.summary.layout.features.names
+        return self._stored_features
+
+    @property
+    def measuredRecall(self) -> float | None:
+        """The share of true neighbours found for the queries of `measuredOn`. None if exact."""
+        return self._calibration().recall if self.getRecall() < 1 else None
+
+    @property
+    def measuredOn(self) -> str | None:
+        if self.getRecall() == 1:
+            return None
+        return f"{self._calibration().queries:,} stored rows, each searched for among the others"
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
+        answers = self._predictions()
+        if self.getNeighborsCol():
+            answers.append(Listing(self.getNeighborsCol(), self._plan.summary.layout.listed))
+        return self._search(dataset, answers)
+
+    def _search(self, queries: DataFrame, answers: Sequence[search.Answer]) -> DataFrame:
         self._check_together()
         self._check_still_as_fitted()
+        prepared = Prepared(queries, _as_list(self.getFeaturesCol()))
+        for step in self._steps:
+            prepared = step.apply(prepared)
         question = search.Question(
-            _as_list(self.getFeaturesCol()),
+            prepared.features,
             self.getK(),
             self.getRadius(),
             self.getExcludeSelf(),
             self.getHandleInvalid() == "keep",
+            self._calibration().reach if self.getRecall() < 1 else 1.0,
         )
-        answers = self._predictions()
-        if self.getNeighborsCol():
-            answers.append(Listing(self.getNeighborsCol(), self._plan.summary.layout.listed))
-        return search.search(self._plan, dataset, question, answers)
+        answered = search.search(self._plan, prepared.table, question, answers)
+        return answered.drop(*prepared.scratch) if prepared.scratch else answered
+
+    def _calibration(self) -> Calibration:
+        """The reach that the recall needs depends on k and the radius, which may yet change."""
+        k = min(self.getK(), self.storedRows)
+        bound = search.score_bound(self._plan.encoder.recipe.metric, self.getRadius())
+        if (k, bound) not in self._calibrations:
+            self._calibrations[k, bound] = calibrate(self._plan, k, bound, self.getRecall())
+        return self._calibrations[k, bound]
 
     def _predictions(self) -> list[search.Answer]:
         return []
 
     def _check_still_as_fitted(self) -> None:
-        fitted = self._plan.summary.layout.settings
-        for setting, now in _fitted_settings(self).items():
-            if now != getattr(fitted, setting):
+        for name, fitted in self._fitted_with.items():
+            if (now := self.getOrDefault(name)) != fitted:
                 raise ParamError(
-                    f"{_FITTED[setting]} is {now!r}, but the model was fitted with "
-                    f"{getattr(fitted, setting)!r}. Set it on the estimator and fit again."
+                    f"{name} is {now!r}, but the model was fitted with {fitted!r}. "
+                    "Set it on the estimator and fit again."
                 )
 
 
@@ -86,16 +115,35 @@ class SearchEstimator(SearchParams, Estimator, Generic[Fitted]):
     def _fit(self, dataset: DataFrame) -> Fitted:
         self._check_together()
         self._check_neighbor_fields(dataset)
+        features = [resolve(dataset, name).name for name in _as_list(self.getFeaturesCol())]
         settings = Settings(
-            _as_list(self.getFeaturesCol()),
+            features,
+            categorical=_as_list(self.getCategoricalCols()),
+            id=self.getIdCol(),
+            included=_as_list(self.getIncludeCols()),
+            groups=_as_list(self.getGroupCols()),
+            metric=self.getMetric(),
+            p=self.getP(),
+            scaling=self.getScaling(),
+            recall=self.getRecall(),
+            hashing=self.getHashing(),
+            plan=self.getPlan(),
             keep_invalid=self.getHandleInvalid() == "keep",
-            **_fitted_settings(self),
+            seed=self.getSeed(),
             **self._label(),
         )
-        model = self._copyValues(self._model(search.fit(dataset, settings)))
+        steps, stored, settings = self._prepare(dataset, settings)
+        fixed = {name: self.getOrDefault(name) for name in _FIXED_BY_FIT if self.hasParam(name)}
+        model = self._copyValues(self._model(search.fit(stored, settings), steps, features, fixed))
         if model.skippedRows:
             logger.warning("Left out %s stored rows with invalid values.", f"{model.skippedRows:,}")
         return model
+
+    def _prepare(
+        self, stored: DataFrame, settings: Settings
+    ) -> tuple[list[Step], DataFrame, Settings]:
+        """The steps that queries must take, and the table and settings that the search gets."""
+        return [], stored, settings
 
     def _label(self) -> dict[str, Any]:
         return {}
@@ -109,11 +157,6 @@ class SearchEstimator(SearchParams, Estimator, Generic[Fitted]):
                     "Rename the column."
                 )
             fields.append(name)
-
-
-def _fitted_settings(params: SearchParams) -> dict[str, Any]:
-    values = {setting: params.getOrDefault(name) for setting, name in _FITTED.items()}
-    return values | {key: _as_list(values[key]) for key in ("categorical", "included", "groups")}
 
 
 def _as_list(names: str | list[str] | None) -> list[str]:

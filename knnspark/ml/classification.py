@@ -1,7 +1,8 @@
 """Classing rows by the vote of their nearest stored rows."""
 
-from typing import Any
+from typing import Any, cast
 
+import pyarrow as pa
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import types as T
 
@@ -16,10 +17,11 @@ class KNNClassificationModel(ClassifierParams, SearchModel):
 
     @property
     def classes(self) -> list[Any]:
-        return self._plan.encoder.classes.to_pylist()
+        return cast(pa.Array, self._plan.encoder.classes).to_pylist()
 
     def _predictions(self) -> list[Answer]:
-        outputs = [T.StructField(self.getPredictionCol(), self._plan.summary.layout.label.dataType)]
+        label = cast(T.StructField, self._plan.summary.layout.label)
+        outputs = [T.StructField(self.getPredictionCol(), label.dataType)]
         if self.getProbabilityCol():
             outputs.append(T.StructField(self.getProbabilityCol(), VectorUDT()))
         return [Vote(outputs, self._plan.encoder.classes, self.getWeights())]

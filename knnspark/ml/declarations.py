@@ -4,12 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from numbers import Integral, Real
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 from pyspark.ml.param import Param, Params
 
 from knnspark.errors import ParamError
+
+_WIDER_KINDS: dict[type, type] = {int: Integral, float: Real}
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Allowed:
             return self.kind is bool
         if self.kind is list:
             return isinstance(value, list | tuple) and all(isinstance(v, str) for v in value)
-        return isinstance(value, {int: Integral, float: Real}.get(self.kind, self.kind))
+        return isinstance(value, _WIDER_KINDS.get(self.kind, self.kind))
 
 
 def param(
@@ -83,7 +85,7 @@ class CheckedParams(Params):
 
     def __init__(self, **params: Any) -> None:
         super().__init__()
-        self._setDefault(**{p.name: p.typeConverter.default for p in self.params})
+        self._setDefault(**{p.name: cast(Allowed, p.typeConverter).default for p in self.params})
         self._set(**params)
 
     def setParams(self, **params: Any) -> Self:

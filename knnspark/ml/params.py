@@ -32,6 +32,10 @@ class SearchParams(CheckedParams):
     excludeSelf = switch("excludeSelf", "a query never gets the stored row that has its id")
     groupCols = columns("groupCols", None, "neighbours have the query's values in these columns")
     radius = param("radius", float, None, "no neighbour is farther", "a number", lambda r: r == r)
+    recall = param(
+        "recall", float, 1.0, "the share of true neighbours to find; 1 is exact",
+        "above 0 and at most 1", lambda recall: 0 < recall <= 1,
+    )  # fmt: skip
     hashing = choice("hashing", ("auto", *FAMILIES), "how stored rows are put into buckets")
     plan = choice("plan", ("auto", "broadcast", "join"), "how queries meet the stored rows")
     handleInvalid = choice(
@@ -54,6 +58,7 @@ class SearchParams(CheckedParams):
     getExcludeSelf, setExcludeSelf = accessors(excludeSelf)
     getGroupCols, setGroupCols = accessors(groupCols)
     getRadius, setRadius = accessors(radius)
+    getRecall, setRecall = accessors(recall)
     getHashing, setHashing = accessors(hashing)
     getPlan, setPlan = accessors(plan)
     getHandleInvalid, setHandleInvalid = accessors(handleInvalid)

@@ -1,17 +1,17 @@
 """Moving tables between Spark and Arrow, the same on every supported Spark."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
-from pyspark.sql import DataFrame
 
 TABLE_BYTES = 48 << 20
 
 Item = TypeVar("Item")
 
 
-def collect(table: DataFrame) -> pa.Table:
+def collect(table: Any) -> pa.Table:
+    """A classic or Connect DataFrame's rows."""
     # Not `toArrow`: Spark 3.5 lacks it, and its closing cast fails on a null vector.
     if hasattr(type(table), "_to_table"):
         return table._to_table()[0]

@@ -2,36 +2,48 @@
 
 import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from knnspark.core.index import Index
+from knnspark.core.tables import Queries
 from knnspark.core.ties import drawn
 from knnspark.spark import arrow, cluster
 from knnspark.spark.carried import Batches, Carrier, Inputs
 from knnspark.spark.encoder import Encoder
+from knnspark.spark.recall import SAMPLE_ROWS
 from knnspark.spark.stored import Layout
 from knnspark.spark.summary import Summary
 from knnspark.spark.task import Shelf, Task, answered
 
 _MOST_THREADS = 8
-_SAMPLE_ROWS = 2_000
 
 
 class BroadcastPlan:
     name = "broadcast"
+    tries_at_once = 1
 
     def __init__(self, stored: DataFrame, layout: Layout) -> None:
         batch = layout.read(arrow.collect(layout.select(stored)))
         self.summary = Summary.of(batch, layout)
         self.encoder = Encoder.fit(self.summary)
         rows, payload = self.encoder.rows(batch)
-        self.sample = drawn(rows, _SAMPLE_ROWS)
-        threads = min(os.cpu_count() or 1, _MOST_THREADS)
-        self._shelf = Shelf(Index.build(rows, self.encoder.recipe, threads), payload)
+        self.sample = drawn(rows, SAMPLE_ROWS if layout.settings.recall < 1 else 0)
+        self._threads = min(os.cpu_count() or 1, _MOST_THREADS)
+        self._shelf = Shelf(Index.build(rows, self.encoder.recipe, self._threads), payload)
         self._spark: SparkSession = stored.sparkSession
+
+    def scores(self, queries: Queries, reaches: np.ndarray, k: int) -> np.ndarray:
+        def search(pairs: np.ndarray) -> np.ndarray:
+            return self._shelf.search(pairs, queries.at_reaches(reaches, pairs), k).scores
+
+        by_thread = np.array_split(np.arange(len(reaches) * len(queries)), self._threads)
+        with ThreadPoolExecutor(self._threads) as pool:
+            return np.concatenate(list(pool.map(search, by_thread))).reshape(len(reaches), -1, k)
 
     @cached_property
     def _fetch_shelf(self) -> Callable[[], Shelf]:

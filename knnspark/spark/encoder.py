@@ -27,7 +27,7 @@ class Encoder:
         layout, settings = summary.layout, summary.layout.settings
         if summary.rows == 0:
             raise DataError(
-                f"All {summary.skipped:,} stored rows have a null, NaN or infinite feature or label."
+                f"All {summary.skipped:,} stored rows have a null, NaN or infinite value."
             )
         declared = {name.lower() for name in settings.categorical}
         for column, values in zip(layout.features.categorical, summary.vocabularies, strict=True):

@@ -134,7 +134,9 @@ class Features:
         if not names or self.categorical or self.width < _NARROWEST_SPARSE:
             return False
         others = sum(column.width for column in self.columns if column.kind != "vector")
-        (filled,) = stored.select(F.avg(sum(map(vectors.value_count, names), F.lit(others)))).head()
+        ((filled,),) = stored.select(
+            F.avg(sum(map(vectors.value_count, names), F.lit(others)))
+        ).collect()
         return filled < _DENSEST_SPARSE * self.width
 
 

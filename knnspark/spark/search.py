@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from knnspark.core.metrics import Haversine
+from knnspark.core.metrics import Haversine, Metric
 from knnspark.core.nearest import NO_ID, NO_ROW
 from knnspark.core.tables import Queries, take
 from knnspark.errors import DataError, worker_errors_unwrapped
@@ -23,11 +23,9 @@ from knnspark.spark.features import Features
 from knnspark.spark.join import JoinPlan
 from knnspark.spark.settings import Settings
 from knnspark.spark.stored import Layout, longs
-from knnspark.spark.task import Found, Plan
+from knnspark.spark.task import Found, Plan, batch_rows
 
 MAX_BROADCAST_BYTES = 4 << 30
-_BATCH_ROWS = 250_000
-_BATCH_CELLS = 4_000_000
 
 
 def fit(stored: DataFrame, settings: Settings) -> Plan:
@@ -94,6 +92,12 @@ def search(
     return plan.run(queries, Inputs(features.names, computed), task)
 
 
+def score_bound(metric: Metric, radius: float | None) -> float:
+    """A little wide, since squaring rounds. The answers are cut at the radius itself."""
+    bound = np.inf if radius is None else metric.score_at(radius)
+    return bound + abs(bound) * 1e-12
+
+
 def check_names_are_free(table: DataFrame, outputs: Sequence[str]) -> None:
     for i, name in enumerate(outputs):
         if same_names(table, name, [*table.schema.names, *outputs[:i]]):
@@ -115,8 +119,7 @@ class _RowTask:
     @property
     def batch_rows(self) -> int:
         cells = self.k + sum(answer.cells for answer in self.answers)
-        dense_width = 0 if self.features.sparse else self.features.width
-        return min(_BATCH_ROWS, _BATCH_CELLS // max(cells, dense_width // 2) + 1)
+        return batch_rows(cells, 0 if self.features.sparse else self.features.width)
 
     @property
     def payload(self) -> list[str]:
@@ -133,13 +136,11 @@ class _RowTask:
         rows = np.flatnonzero(valid)
         if isinstance(metric, Haversine):
             validity.check_on_globe(take(numbers, rows), self.features)
-        # A little wide, since squaring rounds; `answer` cuts at the radius itself.
-        bound = np.inf if question.radius is None else metric.score_at(question.radius)
         queries = Queries.of(
             self.encoder.points(numbers, self.features.categories(inputs)),
             longs(inputs, "group"),
             longs(inputs, "excluded"),
-            bound + abs(bound) * 1e-12,
+            score_bound(metric, question.radius),
             question.reach,
         )
         return rows, rows, queries if valid.all() else queries.take(rows)

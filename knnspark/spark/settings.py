@@ -16,6 +16,7 @@ class Settings:
     metric: str = "euclidean"
     p: float = 2.0
     scaling: str = "auto"
+    recall: float = 1.0
     hashing: str = "auto"
     plan: str = "auto"
     keep_invalid: bool = False

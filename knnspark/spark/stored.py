@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from knnspark.core.tables import Rows
+from knnspark.core.tables import Rows, narrowed
 from knnspark.core.ties import mixed, point_hashes
 from knnspark.errors import DataError
 from knnspark.spark import hashes, validity
@@ -94,7 +94,9 @@ class Layout:
                     + validity.ADVICE
                 )
             valid &= pc.is_valid(payload[LABEL]).to_numpy(zero_copy_only=False)
-        rows = Rows(numbers, *(longs(table, name) for name in ("group", "name", "content")))
+        rows = Rows(
+            narrowed(numbers), *(longs(table, name) for name in ("group", "name", "content"))
+        )
         batch = Batch(rows, self.features.categories(table), payload)
         if not valid.all():
             batch = batch.take(np.flatnonzero(valid), skipped=int((~valid).sum()))

@@ -16,6 +16,9 @@ from knnspark.spark.carried import Inputs
 from knnspark.spark.encoder import Encoder
 from knnspark.spark.summary import Summary
 
+_BATCH_ROWS = 500_000
+_BATCH_CELLS = 4_000_000
+
 
 @dataclass(frozen=True)
 class Found:
@@ -28,6 +31,10 @@ class Found:
     @property
     def present(self) -> np.ndarray:
         return self.nearest.rows != NO_ROW
+
+    @property
+    def scores(self) -> np.ndarray:
+        return np.where(self.present, self.nearest.scores, np.nan)
 
     def values(self, column: str) -> np.ndarray:
         """A numeric payload column at each place, and 0 at the empty places."""
@@ -92,10 +99,19 @@ class Plan(Protocol):
     name: str
     summary: Summary
     encoder: Encoder
-    sample: Rows  # a few thousand stored rows, drawn and ordered by hash
+    sample: Rows  # some stored rows, drawn and ordered by hash, if the search is approximate
+    tries_at_once: int  # how many reaches to give `scores` in one call
+
+    def scores(self, queries: Queries, reaches: np.ndarray, k: int) -> np.ndarray:
+        """Search now for a few queries: by reach, query and place, a score or else NaN."""
 
     def run(self, queries: DataFrame, inputs: Inputs, task: Task) -> DataFrame:
         """The queries, with the task's outputs as further columns."""
+
+
+def batch_rows(cells: int, width: int) -> int:
+    """How many rows fit in a batch, if each has this many values of results and of features."""
+    return min(_BATCH_ROWS, _BATCH_CELLS // max(cells, width // 3) + 1)
 
 
 def answered(carried: pa.Table, found: Found, task: Task) -> pa.Table:

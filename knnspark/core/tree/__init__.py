@@ -5,6 +5,7 @@ so on up, so one vector operation measures all the children of a node. Groups li
 one tree, and a query walks only its group's range.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -35,8 +36,10 @@ class Tree:
         frame = Frame.around(metric, points)
         coordinates = frame.place(metric, points)
         cuts, order = Cuts.make(coordinates, group_starts, threads)
-        boxes = Boxes.around(coordinates, order)
-        return cls(metric, frame, take(points, order), group_starts, cuts, boxes), order
+        with ThreadPoolExecutor(threads) as pool:
+            ordered = pool.submit(take, points, order)
+            boxes = pool.submit(Boxes.around, coordinates, order)
+        return cls(metric, frame, ordered.result(), group_starts, cuts, boxes.result()), order
 
     def search(self, queries: Queries, runs: Runs, nearest: Nearest) -> None:
         placed = self.frame.place_queries(self.metric, queries.points)

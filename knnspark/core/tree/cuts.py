@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
+from numba import float32, int64
 from numba.cpython.unsafe.numbers import leading_zeros
 
 from knnspark.core.compiled import inline, kernel
@@ -66,12 +67,12 @@ def _middle(start: int, end: int) -> int:
 
 @inline
 def _value(point: np.ndarray, axis: int) -> float:
-    return point[axis] if point[axis] == point[axis] else np.float32(_GAP)
+    return point[axis] if point[axis] == point[axis] else float32(_GAP)
 
 
 @inline
 def _height(point: np.ndarray, axis: int, second_axis: int) -> float:
-    return np.float32(_value(point, axis) + np.float32(_TILT) * _value(point, second_axis))
+    return float32(_value(point, axis) + float32(_TILT) * _value(point, second_axis))
 
 
 @kernel
@@ -124,7 +125,7 @@ def _cut_once(
     axis, second_axis = _widest_axes(coordinates, entries, spreads)
     for i in range(len(entries)):
         point = entries[i] & 0xFFFFFFFF
-        bits = np.int64(np.float32(_height(coordinates[point], axis, second_axis)).view(np.int32))
+        bits = int64(float32(_height(coordinates[point], axis, second_axis)).view(np.int32))
         entries[i] = (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | point
     _select(entries, middle)
     cuts.axes[at, 0], cuts.axes[at, 1] = axis, second_axis
@@ -150,7 +151,7 @@ def _widest_axes(
             deviations[j] += shift * shift
     for j in range(len(sums)):
         deviations[j] -= sums[j] * sums[j] / count
-    widest, second = np.int64(0), len(sums) - 1
+    widest, second = int64(0), len(sums) - 1
     for j in range(1, len(sums)):
         if deviations[j] > deviations[widest]:
             widest, second = j, widest
@@ -162,13 +163,11 @@ def _widest_axes(
 @inline
 def _select(entries: np.ndarray, rank: int) -> None:
     """Quickselect over distinct entries. It has no branch on the data, which would mispredict."""
-    start, end = np.int64(0), len(entries)
+    start, end = int64(0), len(entries)
     dice = np.uint64(end)
     while end - start > 1:
         dice = dice * np.uint64(6364136223846793005) + np.uint64(1)
-        chosen = start + np.int64(
-            ((dice >> np.uint64(32)) * np.uint64(end - start)) >> np.uint64(32)
-        )
+        chosen = start + int64(((dice >> np.uint64(32)) * np.uint64(end - start)) >> np.uint64(32))
         pivot = entries[chosen]
         entries[chosen] = entries[end - 1]
         below = np.uint64(start)
@@ -177,7 +176,7 @@ def _select(entries: np.ndarray, rank: int) -> None:
             entries[i] = entries[below]
             entries[below] = entry
             below += np.uint64(entry < pivot)
-        split = np.int64(below)
+        split = int64(below)
         entries[end - 1] = entries[split]
         entries[split] = pivot
         if split == rank:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba import float32, int64
 
 from knnspark.core.compiled import inline, kernel
 from knnspark.core.coordinates import Frame, Placed, safe_radius
@@ -48,10 +49,10 @@ def walk(
         first, last = ranges[q, 0], ranges[q, 1] - 1
         radius = safe_radius(metric, frame, query, placed.slack[q], nearest.scores[q, 0])
         point_limit, box_limit = _limits(metric, radius, reach[q])
-        top = np.int64(1)
+        top = int64(1)
         while first >> LANE_BITS * (top + 1) != last >> LANE_BITS * (top + 1):
             top += 1
-        level, block, floor = top, first >> LANE_BITS * (top + 1), np.int64(0)
+        level, block, floor = top, first >> LANE_BITS * (top + 1), int64(0)
         while level <= top:
             if floor == 0:
                 gaps = _box_gaps(metric, boxes, level, block, place, weights)
@@ -85,7 +86,7 @@ def walk(
 @inline
 def _limits(metric: Metric, radius: float, reach: float) -> tuple[float, float]:
     """How far a point, and a box, may be and still be opened."""
-    return np.float32(metric.raised(radius)), np.float32(metric.raised(radius * reach))
+    return float32(metric.raised(radius)), float32(metric.raised(radius * reach))
 
 
 @inline

@@ -12,13 +12,17 @@ streams its queries, so a task holds one shard and one batch, however the querie
 import functools
 import math
 import operator
+from dataclasses import dataclass
 
+import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql import types as T
 
 from knnspark.core.router import Router
-from knnspark.core.tables import Rows
+from knnspark.core.tables import Queries, Rows
 from knnspark.core.ties import drawn
-from knnspark.spark import cluster
+from knnspark.spark import arrow, cluster, vectors
 from knnspark.spark.carried import Carrier, Inputs
 from knnspark.spark.encoder import Encoder
 from knnspark.spark.join.post import Post, received
@@ -26,7 +30,7 @@ from knnspark.spark.join.stages import Stages
 from knnspark.spark.join.survey import survey
 from knnspark.spark.sizing import Size
 from knnspark.spark.stored import Layout
-from knnspark.spark.task import Task
+from knnspark.spark.task import Found, Task, batch_rows
 
 SHARD_BYTES = 128 << 20
 # Below this a shard is not worth a task, even if a core is free.
@@ -38,6 +42,7 @@ _SAMPLE_BYTES = 256 << 20
 
 class JoinPlan:
     name = "join"
+    tries_at_once = 48  # each call is a whole Spark job
 
     def __init__(self, stored: DataFrame, layout: Layout, size: Size) -> None:
         self._selected = layout.select(stored)
@@ -66,6 +71,32 @@ class JoinPlan:
         if self._router.shards > 1:
             mail = post.relay(mail, stages.search_away)
         return carrier.finish(post.deliver(mail), lambda batches: stages.merge(received(batches)))
+
+    def scores(self, queries: Queries, reaches: np.ndarray, k: int) -> np.ndarray:
+        pairs = self._selected.sparkSession.range(len(reaches) * len(queries), numPartitions=1)
+        scored = self.run(pairs, Inputs(["id"], {}), _ScoresTask(queries, reaches, k))
+        scores = arrow.collect(scored).sort_by("id")["scores"].combine_chunks()
+        return scores.flatten().to_numpy().reshape(len(reaches), -1, k)
+
+
+@dataclass(frozen=True)
+class _ScoresTask:
+    queries: Queries
+    reaches: np.ndarray
+    k: int
+    payload = ()
+    outputs = (T.StructField("scores", T.ArrayType(T.DoubleType())),)
+
+    @property
+    def batch_rows(self) -> int:
+        return batch_rows(self.k, self.queries.points[:1].size)
+
+    def ask(self, inputs: pa.Table) -> tuple[np.ndarray, np.ndarray, Queries]:
+        rows = np.arange(len(inputs))
+        return rows, rows, self.queries.at_reaches(self.reaches, inputs.column(0).to_numpy())
+
+    def answer(self, rows: int, found: Found) -> list[pa.Array]:
+        return [vectors.as_lists(pa.array(found.scores.ravel()), np.full(rows, self.k))]
 
 
 def _shard_count(needed: int, rows: int, cores: int) -> int:
