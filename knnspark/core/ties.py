@@ -121,5 +121,5 @@ def _hash_points(points: np.ndarray, hashes: np.ndarray) -> None:
         total = int64(0)
         for j in range(points.shape[1]):
             # Adding zero turns -0.0 into 0.0.
-            total += _mix(j + 1, np.float64(points[i, j] + 0.0).view(np.int64))
+            total += _mix(j + 1, int64(np.float64(points[i, j] + 0.0).view(np.int64)))
         hashes[i] = _mix(hashes[i], total)

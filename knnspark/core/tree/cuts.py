@@ -125,7 +125,7 @@ def _cut_once(
     axis, second_axis = _widest_axes(coordinates, entries, spreads)
     for i in range(len(entries)):
         point = entries[i] & 0xFFFFFFFF
-        bits = int64(float32(_height(coordinates[point], axis, second_axis)).view(np.int32))
+        bits = int64(np.float32(_height(coordinates[point], axis, second_axis)).view(np.int32))
         entries[i] = (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | point
     _select(entries, middle)
     cuts.axes[at, 0], cuts.axes[at, 1] = axis, second_axis
