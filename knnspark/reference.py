@@ -1,9 +1,11 @@
 """The definition of every answer, in plain single-node NumPy.
 
 It is meant to be checked by eye, and shares no code with the fast path that is tested against it.
-Stored rows may come chunk by chunk: `Statistics` add up, and `merge` joins two chunks' neighbours.
+Stored rows may come chunk by chunk: `Statistics` and `Census` add up, and `merge` joins two
+chunks' neighbours.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,9 +19,9 @@ POWERS = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": np.inf}
 
 @dataclass(frozen=True)
 class Statistics:
-    """What scaling needs to know of each column. The variance is the population's."""
+    """What scaling needs to know of each column, gaps aside. The variance is the population's."""
 
-    rows: int
+    rows: np.ndarray
     mean: np.ndarray
     variance: np.ndarray
     low: np.ndarray
@@ -27,24 +29,30 @@ class Statistics:
 
     @classmethod
     def of(cls, stored: ArrayLike) -> "Statistics":
-        rows = np.asarray(stored, np.float64)
-        return cls(len(rows), rows.mean(0), rows.var(0), rows.min(0), rows.max(0))
+        values = np.asarray(stored, np.float64)
+        present = ~np.isnan(values)
+        rows = present.sum(0)
+        mean = values.sum(0, where=present) / np.maximum(rows, 1)
+        variance = np.square(values - mean).sum(0, where=present) / np.maximum(rows, 1)
+        low = values.min(0, where=present, initial=np.inf)
+        high = values.max(0, where=present, initial=-np.inf)
+        return cls(rows, mean, variance, low, high)
 
     def __add__(self, other: "Statistics") -> "Statistics":
         rows = self.rows + other.rows
-        share, shift = other.rows / rows, other.mean - self.mean
+        share, shift = other.rows / np.maximum(rows, 1), other.mean - self.mean
         within = (1 - share) * self.variance + share * other.variance
         between = share * (1 - share) * shift**2
         low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
         return Statistics(rows, self.mean + share * shift, within + between, low, high)
 
     def center(self, scaling: str) -> np.ndarray:
-        return {"standard": self.mean, "minmax": self.low, "none": 0 * self.low}[scaling]
+        return {"standard": self.mean, "minmax": self.low, "none": 0 * self.mean}[scaling]
 
     def scale(self, scaling: str) -> np.ndarray:
         spreads = {"standard": np.sqrt(self.variance), "minmax": self.high - self.low, "none": 1.0}
         # Not `variance == 0`: rounding leaves a column that is always 0.7 with a residue.
-        return np.where(self.low == self.high, 1.0, spreads[scaling])
+        return np.where(self.low >= self.high, 1.0, spreads[scaling])
 
 
 def distances(
@@ -156,3 +164,87 @@ def mean(targets: Sequence, distances: ArrayLike, weighting: str = "uniform") ->
     if len(targets) == 0:
         return None
     return float(weights(distances, weighting) @ np.asarray(targets, np.float64))
+
+
+@dataclass(frozen=True)
+class Census:
+    """What imputation needs to know of the whole stored table."""
+
+    statistics: Statistics
+    categories: dict[int, Counter]  # For each category column, how many rows have each code.
+
+    @classmethod
+    def of(cls, stored: ArrayLike, categorical: Sequence[int] = ()) -> "Census":
+        columns = np.asarray(stored, np.float64).T
+        counts = {at: Counter(columns[at][~np.isnan(columns[at])]) for at in categorical}
+        return cls(Statistics.of(stored), counts)
+
+    def __add__(self, other: "Census") -> "Census":
+        counts = {at: mine + other.categories[at] for at, mine in self.categories.items()}
+        return Census(self.statistics + other.statistics, counts)
+
+    def costs(self, column: int, value: float, cells: np.ndarray, scale: float) -> np.ndarray:
+        """Squared distances from a query's value to stored cells. A gap costs the average."""
+        known = self.statistics
+        if column in self.categories:
+            share = self.categories[column][value] / known.rows[column]
+            # One-hot rows differ in two places, but a category that no stored row has is all 0.
+            unequal = 2.0 if share else 1.0
+            costs, average = unequal * (cells != value), unequal * (1 - share)
+        else:
+            costs = ((value - cells) / scale) ** 2
+            average = ((value - known.mean[column]) ** 2 + known.variance[column]) / scale**2
+        return np.where(np.isnan(cells), average, costs)
+
+
+def donor_distances(
+    query: np.ndarray, stored: np.ndarray, census: Census, metric: str, scale: ArrayLike = 1.0
+) -> np.ndarray:
+    """From one row with gaps to each stored row. Infinite where there is nothing to compare."""
+    scales = np.broadcast_to(np.asarray(scale, np.float64), len(query))
+    total, compared = np.zeros(len(stored)), np.zeros(len(stored))
+    for column in np.flatnonzero(~np.isnan(query) & (census.statistics.rows > 0)).tolist():
+        cells = stored[:, column]
+        counts = {"expected": True, "nan_euclidean": ~np.isnan(cells)}[metric]
+        total += counts * census.costs(column, query[column], cells, scales[column])
+        compared += counts
+    if metric == "nan_euclidean":
+        total *= len(query) / np.maximum(compared, 1)
+    return np.where(compared > 0, np.sqrt(total), np.inf)
+
+
+def impute(
+    queries: ArrayLike,
+    stored: ArrayLike,
+    k: int,
+    metric: str = "expected",
+    weighting: str = "uniform",
+    scale: ArrayLike = 1.0,
+    categorical: Sequence[int] = (),
+    allowed: np.ndarray | None = None,
+    radius: float | None = None,
+) -> np.ndarray:
+    """A copy of the queries, each gap (NaN) filled from the k nearest rows that have its column.
+
+    The `categorical` columns hold codes and get a vote; the others get a mean. A query that cannot
+    be compared with any donor takes them all, equally. With no donor, the gap stays.
+    """
+    queries, stored = np.asarray(queries, np.float64), np.asarray(stored, np.float64)
+    census, filled = Census.of(stored, categorical), queries.copy()
+    for row in np.flatnonzero(np.isnan(queries).any(axis=1)):
+        away = donor_distances(queries[row], stored, census, metric, scale)
+        for column in np.flatnonzero(np.isnan(queries[row])):
+            donates = ~np.isnan(stored[:, column]) & (True if allowed is None else allowed[row])
+            donors, near = _donors(np.flatnonzero(donates), away[donates], k, radius)
+            if len(donors):
+                combine = vote if column in categorical else mean
+                filled[row, column] = combine(stored[donors, column].tolist(), near, weighting)
+    return filled
+
+
+def _donors(keys: np.ndarray, distances: np.ndarray, k: int, radius: float | None) -> Neighbors:
+    comparable = np.isfinite(distances)
+    if not comparable.any():
+        return Neighbors(keys, np.zeros(len(keys)))
+    kept = comparable if radius is None else distances <= radius
+    return _nearest(keys[kept], distances[kept], k)

@@ -3,12 +3,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.impute import KNNImputer
 from sklearn.metrics.pairwise import haversine_distances, pairwise_distances
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor, NearestNeighbors
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 from knnspark import reference
-from knnspark.reference import Statistics
+from knnspark.reference import Census, Statistics
 
 random = np.random.default_rng(0)
 STORED, QUERIES = random.lognormal(size=(200, 4)) * [1, 10, 100, 1000], random.normal(size=(30, 4))
@@ -124,3 +125,55 @@ def test_rows_at_distance_zero_share_the_whole_vote():
 def test_no_neighbors_give_no_prediction():
     assert reference.vote([], []) is None
     assert reference.mean([], []) is None
+
+
+def with_gaps(rows, share):
+    return np.where(np.random.default_rng(2).random(rows.shape) < share, np.nan, rows)
+
+
+def test_statistics_ignore_gaps_even_in_a_chunk_that_has_nothing_else():
+    stored = with_gaps(STORED, 0.3)
+    stored[:50, 1] = np.nan
+    added = Statistics.of(stored[:20]) + Statistics.of(stored[20:50]) + Statistics.of(stored[50:])
+    assert_allclose(added.mean, np.nanmean(stored, axis=0))
+    assert_allclose(added.scale("standard"), np.nanstd(stored, axis=0))
+    assert_allclose(added.scale("minmax"), np.nanmax(stored, axis=0) - np.nanmin(stored, axis=0))
+
+
+@pytest.mark.parametrize("weighting", ["uniform", "distance"])
+@pytest.mark.parametrize("share", [0.1, 0.6])
+def test_nan_euclidean_fills_as_scikit_learn_does(weighting, share):
+    stored, queries = with_gaps(STORED, share), with_gaps(QUERIES, 0.5)
+    queries[0] = np.nan
+    assert_allclose(
+        reference.impute(queries, stored, 5, "nan_euclidean", weighting),
+        KNNImputer(weights=weighting).fit(stored).transform(queries),
+        rtol=1e-4,  # scikit-learn expands the square, and so loses digits.
+    )
+
+
+@pytest.mark.parametrize(
+    ("query", "categorical", "squares"),
+    [(1, [], [0, 0, 2.25, 0.75]), (1, [0], [0, 0, 2, 2 / 3]), (9, [0], [1, 1, 1, 1])],
+)
+def test_a_donors_gap_costs_the_average_of_its_column(query, categorical, squares):
+    stored = np.c_[[1, 1, 4, np.nan], np.full(4, np.nan)]
+    census = Census.of(stored[:1], categorical) + Census.of(stored[1:], categorical)
+    found = reference.donor_distances(np.array([query, 7.0]), stored, census, "expected", 2)
+    assert_allclose(found**2, squares)
+
+
+@pytest.mark.parametrize(
+    ("first", "options", "filled"),
+    [
+        (0, {}, [0, 15, 7]),
+        (0, {"radius": 0.5}, [0, 10, np.nan]),
+        (0, {"allowed": np.array([[True, False, False, False]])}, [0, 10, np.nan]),
+        (np.nan, {}, [2, 30, 8]),
+        (np.nan, {"allowed": np.array([[True, True, False, False]])}, [0.5, 15, 7]),
+    ],
+)
+def test_who_is_a_donor(first, options, filled):
+    stored = [[0, 10, np.nan], [1, 20, 7], [3, np.nan, 8], [4, 60, 8]]
+    found = reference.impute([[first, np.nan, np.nan]], stored, 2, categorical=[2], **options)
+    assert_allclose(found, [filled])

@@ -89,7 +89,7 @@ def _statistics(stored: DataFrame, columns: np.ndarray) -> Statistics:
             yield pa.RecordBatch.from_pylist([vars(reduce(add, parts))])
 
     arrays = ", ".join(f"{name} array<double>" for name in ("mean", "variance", "low", "high"))
-    partitions = collect(stored.mapInArrow(summarise, f"rows long, {arrays}")).to_pandas()
+    partitions = collect(stored.mapInArrow(summarise, f"rows array<long>, {arrays}")).to_pandas()
     return reduce(add, (Statistics(**row) for row in partitions.to_dict("records")))
 
 
