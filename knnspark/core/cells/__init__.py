@@ -1,26 +1,29 @@
 """The families for wide points: buckets are the cells around centres, and are scanned in tiles.
 
-Points are turned to their principal axes and rounded to int16 (`space`, `axes`, `codes`). The two
-families differ only in how they choose centres (`centres`). A query scans its home cell, and then
-the cells whose bisectors are within its reach (`voronoi`). Each cell is scanned once for all the
-queries that want it (`scan`), through a filter (`sieves`) that works in registers (`tile`).
+Points are turned to their principal axes (`space`, `axes`) and rounded to int16 (`codes`), and the
+leading axes to bytes (`sketches`). The two families differ only in how they choose centres
+(`centres`). A query scans its home cell, and then the cells whose bisectors are within its reach
+(`voronoi`). Each cell is scanned once for all the queries that want it (`scan`), through filters
+(`sieves`) that work in registers (`tile`).
 """
 
 import math
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
 
+from knnspark.core.cells.axes import CELL_AXES
 from knnspark.core.cells.centres import SAMPLE_PER_CENTRE, corners, means
+from knnspark.core.cells.codes import HALF_SQUARE, encode
+from knnspark.core.cells.parts import by_parts, slices
 from knnspark.core.cells.scan import Visits, scan
 from knnspark.core.cells.sieves import Batch, CodeSieve, GapSieve, Sieve, Survivors
-from knnspark.core.cells.space import CELL_AXES, Space
-from knnspark.core.cells.tile import HALF_SQUARE, in_blocks
-from knnspark.core.cells.voronoi import ROUNDS, Voronoi, encode_centres, nearest_centres
+from knnspark.core.cells.space import Space
+from knnspark.core.cells.tile import in_blocks
+from knnspark.core.cells.voronoi import ROUNDS, Voronoi, nearest_centres
 from knnspark.core.lanes import LANES
 from knnspark.core.metrics import Metric
 from knnspark.core.nearest import Nearest, Runs
@@ -30,9 +33,7 @@ from knnspark.core.ties import order_by, point_hashes, run_starts
 _SMALLEST_CELL = 256
 _MOST_CELLS = 2048
 _AXES_SAMPLE = 4096
-# Limits on working memory: coordinates in a part of the points, or in a batch of queries, and
-# pairs of a query and a cell.
-_PART = 1 << 18
+# Limits on working memory: the coordinates in a batch of queries, and pairs of a query and a cell.
 _BATCH = 1 << 23
 _PAIRS = 1 << 22
 
@@ -43,8 +44,8 @@ class Cells:
     sieve: Sieve
     points: np.ndarray
     bucket_starts: np.ndarray
-    first_buckets: np.ndarray  # of each group
-    diagrams: dict[int, Voronoi]  # for the groups that are large enough to have several buckets
+    first_buckets: np.ndarray  # of each group, and then the number of buckets
+    diagrams: dict[int, Voronoi]  # for the large groups; any other group is one bucket
 
     choose_centres: ClassVar[Callable[..., np.ndarray]]
 
@@ -53,11 +54,14 @@ class Cells:
         cls, metric: Metric, points: np.ndarray, group_starts: np.ndarray, seed: int, threads: int
     ) -> tuple[Self, np.ndarray]:
         random = np.random.default_rng(seed % 2**64)
-        by_parts = partial(_by_parts, threads=threads)
-        # Samples are drawn by hash, so that the order of the rows does not matter.
-        hashes = by_parts(lambda part: point_hashes(part, np.full(len(part), seed)), points)
+        # Hashes draw the samples and order each bucket, so that the order of rows does not matter.
+        hashes = by_parts(
+            lambda part: point_hashes(part, np.full(len(part), seed)), points, threads
+        )
         space = Space.fit(metric, take(points, _lowest(hashes, _AXES_SAMPLE)), random)
-        codes = by_parts(lambda part: space.encode(space.frame.place(metric, part)), points)
+        codes = by_parts(
+            lambda part: space.encode(space.frame.place(metric, part)), points, threads
+        )
 
         sizes = np.diff(group_starts)
         homes, counts, diagrams = np.zeros(len(points), np.int64), np.ones_like(sizes), {}
@@ -67,18 +71,18 @@ class Cells:
                 space, codes[members], hashes[members], random, threads
             )
             counts[group] = len(diagrams[group].steepness)
-        first_buckets = np.cumsum(counts) - counts
-        homes += np.repeat(first_buckets, sizes)
-        order = order_by(homes)
+        first_buckets = np.concatenate([[0], np.cumsum(counts)])
+        homes += np.repeat(first_buckets[:-1], sizes)
+        order = np.argsort(homes << 32 | hashes & 0xFFFFFFFF)
 
         sieve: Sieve
         if metric.norm == 2:
-            sieve = CodeSieve(in_blocks(codes, order=order), space.ends, space.error)
+            codes = _ordered(codes, order, threads)
+            sieve = CodeSieve.of(space, codes)
         else:
             sieve = GapSieve(in_blocks(space.frame.place(metric, points), LANES, order))
-        del codes
-        starts = run_starts(homes[order])
-        return cls(space, sieve, take(points, order), starts, first_buckets, diagrams), order
+        points, starts = _ordered(points, order, threads), run_starts(homes[order])
+        return cls(space, sieve, points, starts, first_buckets, diagrams), order
 
     @classmethod
     def _divide(
@@ -93,8 +97,8 @@ class Cells:
         count = min(math.isqrt(len(codes)), len(codes) // _SMALLEST_CELL, _MOST_CELLS)
         sample = take(codes, _lowest(hashes, count * SAMPLE_PER_CENTRE))
         width = min(space.axes.width, CELL_AXES)
-        centres = encode_centres(cls.choose_centres(sample, width, count, random))
-        homes = _by_parts(partial(nearest_centres, in_blocks(centres)), codes, threads)
+        centres = encode(cls.choose_centres(sample, width, count, random))
+        homes = by_parts(partial(nearest_centres, in_blocks(centres)), codes, threads)
         order = order_by(homes)
         starts = run_starts(homes[order])[:-1]
         used = homes[order[starts]]
@@ -103,28 +107,13 @@ class Cells:
 
     def search(self, queries: Queries, runs: Runs, nearest: Nearest) -> None:
         metric, frame = self.space.metric, self.space.frame
-        for part in _slices(len(queries), _BATCH // max(metric.width, 64)):
+        for part in slices(len(queries), _BATCH // max(metric.width, CELL_AXES)):
+            asked = Queries(*(array[part] for array in vars(queries).values()))
             found = Nearest(*(array[part] for array in nearest))
-            batch = self._batch(queries, part, found)
-            arguments = metric, frame, self.sieve, self.points, runs, batch, found
-            for visits in self._visits(batch, queries.groups[part], found.scores.shape[1]):
-                scan(*arguments, Survivors.empty(batch), visits)
-
-    def _batch(self, queries: Queries, part: slice, found: Nearest) -> Batch:
-        metric, frame, points = self.space.metric, self.space.frame, queries.points[part]
-        placed = frame.place_queries(metric, points)
-        lengths = np.sqrt(np.einsum("ij,ij->i", placed.coordinates, placed.coordinates))
-        return Batch(
-            points,
-            queries.excluded[part],
-            queries.reach[part],
-            placed.coordinates,
-            placed.slack,
-            self.space.encode(placed.coordinates),
-            # A neighbour is as long as the query, give or take the radius.
-            2 * self.space.error * lengths.astype(np.float64),
-            frame.radii(metric, points, placed, found.scores[:, 0]),
-        )
+            batch = Batch.of(self.space, asked)
+            survivors = Survivors.empty(batch)
+            for visits in self._visits(batch, asked.groups, k=found.scores.shape[1]):
+                scan(metric, frame, self.sieve, self.points, runs, batch, found, survivors, visits)
 
     def _visits(self, batch: Batch, groups: np.ndarray, k: int) -> Iterator[Visits]:
         """Each query's home, then its other cells, which are chosen once the home is scanned."""
@@ -140,17 +129,18 @@ class Cells:
 
         for group, members in divided:
             # Queries with the same home want much the same cells.
-            members = members[order_by(homes[members])]
-            cells = self.first_buckets[group] + np.arange(len(self.diagrams[group].steepness))
-            size = self.bucket_starts[cells[-1] + 1] - self.bucket_starts[cells[0]]
-            few = 4 + int(4 * k * len(cells) // size)
-            for part in _slices(len(members), _PAIRS // len(cells)):
-                chosen = members[part]
-                entries, counts = self.diagrams[group].visits(batch, chosen, homes[chosen], few)
-                firsts = np.arange(len(counts.flat)) * len(chosen)
-                yield self._to(
-                    np.tile(cells, ROUNDS), firsts, firsts + counts.ravel(), entries.ravel()
-                )
+            yield from self._onward(batch, group, members[order_by(homes[members])], homes, k)
+
+    def _onward(
+        self, batch: Batch, group: int, queries: np.ndarray, homes: np.ndarray, k: int
+    ) -> Iterator[Visits]:
+        cells = np.arange(*self.first_buckets[group : group + 2])
+        size = self.bucket_starts[cells[-1] + 1] - self.bucket_starts[cells[0]]
+        few = 4 + int(4 * k * len(cells) // size)
+        for part in slices(len(queries), _PAIRS // len(cells)):
+            entries, counts = self.diagrams[group].visits(batch, queries[part], homes, few)
+            firsts = np.arange(counts.size) * entries.shape[-1]
+            yield self._to(np.tile(cells, ROUNDS), firsts, firsts + counts.ravel(), entries.ravel())
 
     def _divided(self, groups: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
         """Each group that has a diagram, with its queries."""
@@ -182,22 +172,5 @@ def _lowest(hashes: np.ndarray, count: int) -> np.ndarray:
     return chosen[np.argsort(hashes[chosen])]
 
 
-def _slices(size: int, step: int) -> list[slice]:
-    return [slice(start, start + max(step, 1)) for start in range(0, size, max(step, 1))]
-
-
-def _by_parts(
-    function: Callable[[np.ndarray], np.ndarray], rows: np.ndarray, threads: int
-) -> np.ndarray:
-    """Apply a function of rows in parts that fit the cache, on several threads."""
-    first, *others = _slices(len(rows), _PART // rows.shape[1])
-    head = function(rows[first])
-    results = np.empty((len(rows), *head.shape[1:]), head.dtype)
-    results[first] = head
-
-    def fill(part: slice) -> None:
-        results[part] = function(rows[part])
-
-    with ThreadPoolExecutor(threads) as pool:
-        list(pool.map(fill, others))
-    return results
+def _ordered(rows: np.ndarray, order: np.ndarray, threads: int) -> np.ndarray:
+    return by_parts(partial(take, rows), order, threads, rows.shape[1])

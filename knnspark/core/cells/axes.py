@@ -16,9 +16,11 @@ from knnspark.core.compiled import kernel
 from knnspark.core.coordinates import EPSILON
 
 _MOST_AXES = 256
-_REFLECTIONS = 64
-# Axes are dropped once those before them hold this share of the variance.
-_ENOUGH = 0.95
+# Cells are cut along this many leading axes. More would cost more time than they save.
+CELL_AXES = 64
+# The shares of the variance that sketches keep, and that codes keep.
+_SKETCHED = 0.8
+_CODED = 0.95
 
 
 class Axes(NamedTuple):
@@ -29,26 +31,29 @@ class Axes(NamedTuple):
 
     first: np.ndarray
     second: np.ndarray | None
-    held: np.ndarray  # the share of the variance in each axis and those before it
+    width: int
+    sketched: int  # how many of the axes a sketch keeps
+    unsketched: float  # the share of the variance in the others
 
     @classmethod
-    def fit(cls, sample: np.ndarray, most: int | None, random: np.random.Generator) -> "Axes":
+    def fit(cls, sample: np.ndarray, leading_only: bool, random: np.random.Generator) -> "Axes":
         sample = _tamed(sample)
-        directions = _principal_directions(sample[::2], min(most or _MOST_AXES, _MOST_AXES), random)
-        # Measured on other rows, since any directions fit the rows that they were chosen for.
-        others = sample[len(sample) > 1 :: 2]
-        held = np.cumsum(np.square(others @ directions).sum(0)) / (np.square(others).sum() or 1)
-        if most or held[-1] >= _ENOUGH or len(held) == sample.shape[1]:
-            count = -(-(np.searchsorted(held, _ENOUGH) + 1) // BLOCK) * BLOCK
-            return cls(in_blocks(directions.T[:count]), None, held[:count])
-        first, second = _reflections(directions[:, :_REFLECTIONS])
-        rest = np.linspace(held[_REFLECTIONS - 1], 1, sample.shape[1] - _REFLECTIONS + 1)
-        held = np.concatenate([held[: _REFLECTIONS - 1], rest])
-        return cls(in_blocks(first.T), in_blocks(second.T), held)
+        count = CELL_AXES if leading_only else _MOST_AXES
+        directions = _principal_directions(sample[::2], count, random)
+        held = _variance_held(sample[len(sample) > 1 :: 2], directions)
+        width = _enough(held[:count] if leading_only else held, _CODED, 2 * BLOCK)
+        sketched = _enough(held[:width], _SKETCHED, 8)
+        # Where the last axes vary nearly as much as the first, they rule out as much.
+        sketched = width if sketched > 0.7 * width else sketched
+        # Rounded to one grid, coordinates lose least if they all vary alike.
+        mixed = directions[:, : min(sketched, CELL_AXES)]
+        mixed[:] = mixed @ _orthonormal(random.standard_normal((mixed.shape[1],) * 2))
 
-    @property
-    def width(self) -> int:
-        return len(self.held)
+        sizes = width, sketched, max(1 - float(held[sketched - 1]), 0.0)
+        if width <= count:
+            return cls(_as_blocks(directions[:, :width]), None, *sizes)
+        first, second = map(_as_blocks, _reflections(directions[:, :CELL_AXES]))
+        return cls(first, second, *sizes)
 
     @property
     def error(self) -> float:
@@ -62,12 +67,8 @@ class Axes(NamedTuple):
         return coordinates - _product(turned, self.second)[:, : self.width]
 
     def turn_back(self, leading: np.ndarray) -> np.ndarray:
-        """The coordinates of vectors that are given along the first few axes."""
-        count = leading.shape[1]
-        axes = _columns(self.first)
-        if self.second is not None:
-            axes = np.eye(self.width, count) - axes @ _columns(self.second)[:, :count]
-        return leading.astype(np.float64) @ axes[:, :count].T
+        """Undo a projection, for vectors that lie along its axes."""
+        return leading @ np.hstack(list(self.first))[:, : leading.shape[1]].T
 
 
 def _tamed(sample: np.ndarray) -> np.ndarray:
@@ -81,13 +82,30 @@ def _tamed(sample: np.ndarray) -> np.ndarray:
     return centred.astype(np.float32)
 
 
+def _variance_held(rows: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """The share in each axis and those before it, among rows that did not choose the directions."""
+    variances = np.square(rows @ directions).sum(axis=0) / (np.square(rows).sum() or 1)
+    known = len(variances) if variances.sum() >= _CODED else min(len(variances), CELL_AXES)
+    # Beyond the known directions, the axes come in no order.
+    held = np.cumsum(variances[:known])
+    return np.concatenate([held[:-1], np.linspace(held[-1], 1, rows.shape[1] - known + 1)])
+
+
+def _enough(held: np.ndarray, share: float, multiple: int) -> int:
+    return min((int(np.searchsorted(held, share)) // multiple + 1) * multiple, len(held))
+
+
+def _orthonormal(columns: np.ndarray) -> np.ndarray:
+    return np.linalg.qr(columns.astype(np.float64))[0]
+
+
 def _principal_directions(rows: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
     """Orthonormal columns, by falling variance. Wide rows get a randomised approximation."""
     basis = np.eye(rows.shape[1], min(count, rows.shape[1]))
     if count < rows.shape[1]:
         basis = random.standard_normal(basis.shape)
         for _ in range(2):
-            basis = np.linalg.qr((rows.T @ (rows @ basis.astype(np.float32))).astype(np.float64))[0]
+            basis = _orthonormal(rows.T @ (rows @ basis.astype(np.float32)))
     within = (rows @ basis.astype(np.float32)).astype(np.float64)
     return basis @ np.linalg.eigh(within.T @ within)[1][:, ::-1]
 
@@ -100,8 +118,8 @@ def _reflections(directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return normals, np.linalg.solve(coupling, weights[:, None] * normals.T)
 
 
-def _columns(blocks: np.ndarray) -> np.ndarray:
-    return np.hstack(list(blocks))
+def _as_blocks(matrix: np.ndarray) -> np.ndarray:
+    return in_blocks(matrix.T.astype(np.float32))
 
 
 def _product(rows: np.ndarray, blocks: np.ndarray) -> np.ndarray:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from knnspark.core.cells.codes import decode
+from knnspark.core.cells.codes import decode, encode
 from knnspark.core.cells.tile import in_blocks
-from knnspark.core.cells.voronoi import encode_centres, nearest_centres
+from knnspark.core.cells.voronoi import nearest_centres
 from knnspark.core.ties import order_by, run_starts
 
 SAMPLE_PER_CENTRE = 40
@@ -16,7 +16,7 @@ def means(codes: np.ndarray, width: int, count: int, random: np.random.Generator
     sample = decode(codes, width)
     centres = sample[:count]
     for _ in range(_ITERATIONS):
-        homes = nearest_centres(in_blocks(encode_centres(centres)), codes)
+        homes = nearest_centres(in_blocks(encode(centres)), codes)
         order = order_by(homes)
         starts = run_starts(homes[order])
         sums = np.add.reduceat(sample.take(order, axis=0), starts[:-1])

@@ -1,32 +1,22 @@
-"""Coordinates as int16, and Euclidean distances between them, a tile at a time.
+"""Coordinates as int16, which give Euclidean distances to about four digits.
 
-A code is a row of 32-bit cells: half its squared length, its own scale, the length of what is
-left after each stage of a scan, and then its coordinates, two to a cell. Integer products are
-exact, so a distance is off only by the rounding of two codes: a fixed share of their lengths.
+A code is a row of 32-bit cells: half its squared length, its own scale, and then its coordinates,
+two to a cell. Integer products are exact, so a distance is off only by the rounding of two codes:
+a fixed share of their lengths.
 """
 
 import math
 
 import numpy as np
 
-from knnspark.core.cells.tile import HALF_SQUARE, SCALE, TAILS
+from knnspark.core.cells.tile import BLOCK, inner_product
 from knnspark.core.compiled import inline, kernel
 from knnspark.core.coordinates import EPSILON
 
-_STAGE_SHARES = (0.72, 0.86)
-HEADER = TAILS + len(_STAGE_SHARES) + 1
-# The float32 arithmetic in `half_squares` is off by less than this share of the half squares.
+HALF_SQUARE, SCALE, HEADER = range(3)
+# Float32 puts half a squared distance off by less than this share of the codes' half squares.
 ROUNDING = 16 * EPSILON
-
 _LENGTH = 32000.0
-_STAGE_STEP = 8
-
-
-def stage_ends(held: np.ndarray) -> np.ndarray:
-    """The cells at which a scan checks whether to go on, given the variance held by then."""
-    last = -(-len(held) // 2)
-    ends = -(-(np.searchsorted(held, _STAGE_SHARES) + 1) // _STAGE_STEP) * _STAGE_STEP // 2
-    return HEADER + np.unique([*ends[ends <= 0.7 * last], last])
 
 
 def code_error(width: int) -> float:
@@ -34,9 +24,10 @@ def code_error(width: int) -> float:
     return 0.51 * math.sqrt(width) / _LENGTH
 
 
-def encode(coordinates: np.ndarray, ends: np.ndarray) -> np.ndarray:
-    codes = np.zeros((len(coordinates), ends[-1]), np.float32)
-    _encode(np.ascontiguousarray(coordinates, np.float32), ends, codes, codes.view(np.int16))
+def encode(coordinates: np.ndarray) -> np.ndarray:
+    cells = -(-coordinates.shape[1] // (2 * BLOCK)) * BLOCK
+    codes = np.zeros((len(coordinates), HEADER + cells), np.float32)
+    _encode(np.ascontiguousarray(coordinates, np.float32), codes, codes.view(np.int16))
     return codes
 
 
@@ -44,29 +35,26 @@ def decode(codes: np.ndarray, width: int) -> np.ndarray:
     return codes.view(np.int16)[:, 2 * HEADER :][:, :width] * codes[:, [SCALE]]
 
 
-@kernel
-def _encode(
-    coordinates: np.ndarray, ends: np.ndarray, codes: np.ndarray, integers: np.ndarray
-) -> None:
-    for i in range(len(coordinates)):
-        point, digits = coordinates[i], integers[i, 2 * HEADER :]
-        scale = np.float32(max(_length(point), 1e-14) / _LENGTH)
-        inverse = np.float32(1) / scale
-        for j in range(len(point)):
-            digits[j] = np.int32(np.rint(point[j] * inverse))
-        codes[i, HALF_SQUARE] = _square(digits) * (1 - ROUNDING) / 2 * scale * scale
-        codes[i, SCALE] = scale
-        for stage in range(len(ends)):
-            tail = digits[2 * (ends[stage] - HEADER) :]
-            codes[i, TAILS + stage] = math.sqrt(_square(tail)) * scale
+@inline
+def half_square(a: np.ndarray, b: np.ndarray) -> float:
+    """At most half the squared distance between two codes."""
+    return a[HALF_SQUARE] + b[HALF_SQUARE] - np.float32(_product(a, b)) * a[SCALE] * b[SCALE]
 
 
 @inline
-def _square(digits: np.ndarray) -> int:
-    total = np.int32(0)
-    for j in range(len(digits)):
-        total = np.int32(total + np.int32(digits[j]) * np.int32(digits[j]))
-    return total
+def _product(a: np.ndarray, b: np.ndarray) -> int:
+    return inner_product(a[HEADER:], b[HEADER:], np.uint64(len(a)) // np.uint64(BLOCK))
+
+
+@kernel
+def _encode(coordinates: np.ndarray, codes: np.ndarray, integers: np.ndarray) -> None:
+    for i in range(len(coordinates)):
+        point, code, digits = coordinates[i], codes[i], integers[i, 2 * HEADER :]
+        scale = code[SCALE] = np.float32(max(_length(point), 1e-14) / _LENGTH)
+        inverse = np.float32(1) / scale
+        for j in range(len(point)):
+            digits[j] = np.int32(np.rint(point[j] * inverse))
+        code[HALF_SQUARE] = _product(code, code) * (1 - ROUNDING) / 2 * scale * scale
 
 
 @inline

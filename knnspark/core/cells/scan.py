@@ -42,10 +42,6 @@ def scan(
         while len(waiting):
             count, waiting = _fill_tile(batch, waiting, survivors.queries)
             for start in range(visits.starts[bucket], end if count else 0, SLICE):
-                for i in range(HEIGHT):
-                    q = survivors.queries[i]
-                    survivors.limits[i] = sieve.limit(metric, batch, q) if i < count else -np.inf
-                    survivors.counts[i] = 0
                 sieve.sift(metric, batch, survivors, count, start, min(start + SLICE, end))
                 for i in range(count):
                     entries = survivors.entries[i, : survivors.counts[i]]

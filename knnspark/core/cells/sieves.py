@@ -9,25 +9,29 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from knnspark.core.cells.codes import HEADER
+from knnspark.core.cells.codes import half_square
 from knnspark.core.cells.entries import entry
+from knnspark.core.cells.sketches import TWICE, Grid, greatest_sum
+from knnspark.core.cells.space import Space
 from knnspark.core.cells.tile import (
     BLOCK,
     HEIGHT,
-    add_products,
     below,
     empty_panel,
+    in_blocks,
     put_row,
-    store_half_squares,
-    zeros,
+    store_near_masks,
 )
 from knnspark.core.compiled import KernelObject, inline
 from knnspark.core.lanes import LANES, load, magnitude, splat, store_lanes
 from knnspark.core.metrics import Metric
+from knnspark.core.tables import Queries
 
 # A sieve takes at most this many points at a time.
 SLICE = 2048
 _COORDINATES_PER_CHECK = 48
+# Keeps a limit above bounds that are zero but for underflow.
+_UNDERFLOW = 1e-30
 
 
 class Batch(NamedTuple):
@@ -40,60 +44,98 @@ class Batch(NamedTuple):
     slack: np.ndarray  # covers the rounding of coordinates
     codes: np.ndarray
     errors: np.ndarray  # covers the rounding of codes
+    sketches: np.ndarray
+    sketch_errors: np.ndarray
     radii: np.ndarray
+
+    @classmethod
+    def of(cls, space: Space, queries: Queries) -> "Batch":
+        placed = space.frame.place_queries(space.metric, queries.points)
+        codes = space.encode(placed.coordinates)
+        lengths = np.sqrt(np.einsum("ij,ij->i", placed.coordinates, placed.coordinates))
+        return cls(
+            queries.points,
+            queries.excluded,
+            queries.reach,
+            placed.coordinates,
+            placed.slack,
+            codes,
+            # A neighbour is as long as the query, give or take the radius.
+            2 * space.error * lengths.astype(np.float64),
+            *space.grid.sketch(codes, stored=False),
+            space.frame.radii(space.metric, queries.points, placed, queries.bounds),
+        )
 
 
 class Survivors(NamedTuple):
     """The queries of one tile, and entries for the points that each has yet to score."""
 
     queries: np.ndarray
-    limits: np.ndarray
     entries: np.ndarray
     counts: np.ndarray
-    panel: np.ndarray  # scratch
-    bounds: np.ndarray  # scratch
+    # The rest is scratch.
+    panel: np.ndarray
+    limits: np.ndarray
+    masks: np.ndarray
+    bounds: np.ndarray
 
     @classmethod
     def empty(cls, batch: Batch) -> "Survivors":
         return cls(
             np.zeros(HEIGHT, np.int64),
-            np.zeros(HEIGHT, np.float32),
-            np.empty((HEIGHT, SLICE + 1), np.int64),
+            np.empty((HEIGHT, SLICE + 2 * LANES), np.int64),
             np.zeros(HEIGHT, np.int64),
-            empty_panel(batch.codes.shape[1]),
-            np.empty((HEIGHT, LANES), np.float32),
+            empty_panel(batch.sketches.shape[1]),
+            np.zeros(HEIGHT, np.float32),
+            np.empty((HEIGHT, SLICE // LANES + 1), np.uint32),
+            np.empty(LANES, np.float32),
         )
 
 
 class _Codes(NamedTuple):
-    blocks: np.ndarray
-    ends: np.ndarray
+    grid: Grid
+    blocks: np.ndarray  # of sketches
+    sketch_error: float
+    codes: np.ndarray
     error: float
 
 
 class CodeSieve(_Codes, KernelObject):
-    """For the Euclidean norm. A block is left at the first stage that rules out all its pairs."""
+    """For the Euclidean norm: sketches a tile at a time, then the codes of the pairs that pass."""
+
+    @classmethod
+    def of(cls, space: Space, codes: np.ndarray) -> "CodeSieve":
+        sketches, errors = space.grid.sketch(codes, stored=True)
+        blocks = in_blocks(sketches, LANES).view(np.float32)
+        return cls(space.grid, blocks, float(errors.max()), codes, space.error)
+
+    def code_radius(self, batch: Batch, q: int) -> float:
+        return (batch.radii[q] + batch.errors[q]) * (1 + self.error)
 
     def limit(self, metric: Metric, batch: Batch, q: int) -> float:
-        # The floor keeps the limit above bounds that are zero but for underflow.
-        return ((batch.radii[q] + batch.errors[q]) * (1 + self.error)) ** 2 / 2 + 1e-30
+        return self.code_radius(batch, q) ** 2 / 2 + _UNDERFLOW
 
     def sift(
         self, metric: Metric, batch: Batch, survivors: Survivors, count: int, start: int, end: int
     ) -> None:
-        panel, bounds, limits = survivors.panel, survivors.bounds, survivors.limits
+        panel, limits, masks = survivors.panel, survivors.limits, survivors.masks
         for i in range(count):
-            put_row(panel, i, batch.codes[survivors.queries[i]])
-        for b in range(start // BLOCK, (end - 1) // BLOCK + 1):
-            block, totals, done = self.blocks[b], zeros(), np.int64(HEADER)
-            for stage in range(len(self.ends)):
-                totals = add_products(totals, panel, block, done, self.ends[stage])
-                done = self.ends[stage]
-                if not store_half_squares(bounds, LANES, totals, panel, block, stage, limits):
-                    break
-            else:
-                for i in range(count):
-                    _keep(survivors, i, b * BLOCK, 0, start, end)
+            q = survivors.queries[i]
+            put_row(panel, i, batch.sketches[q])
+            errors = self.sketch_error + batch.sketch_errors[q]
+            limit = greatest_sum(self.grid, self.code_radius(batch, q), errors, batch.reach[q])
+            limits[i] = np.uint32(limit * TWICE).view(np.float32)
+        first = start // LANES
+        blocks = self.blocks[first : (end - 1) // LANES + 1]
+        for b in range(len(blocks)):
+            store_near_masks(masks[0, b:], masks.shape[1], panel, blocks[b], len(panel), limits)
+        for i in range(count):
+            q, entries = survivors.queries[i], survivors.entries[i]
+            listed = _list_bits(masks[i, : len(blocks)], first * LANES, entries)
+            limit = self.limit(metric, batch, q)
+            survivors.counts[i] = _keep_near(
+                batch.codes[q], self.codes, entries[:listed], limit, start, end
+            )
 
 
 class _Coordinates(NamedTuple):
@@ -104,41 +146,68 @@ class GapSieve(_Coordinates, KernelObject):
     """For any other norm, which it sums in float32 while a block is in the cache."""
 
     def limit(self, metric: Metric, batch: Batch, q: int) -> float:
-        return metric.raised(batch.radii[q]) + 1e-30
+        return metric.raised(batch.radii[q]) + _UNDERFLOW
 
     def sift(
         self, metric: Metric, batch: Batch, survivors: Survivors, count: int, start: int, end: int
     ) -> None:
-        width, bounds = self.blocks.shape[1], survivors.bounds
+        bounds = survivors.bounds
+        for i in range(count):
+            survivors.limits[i] = self.limit(metric, batch, survivors.queries[i])
+            survivors.counts[i] = 0
         for b in range(start // LANES, (end - 1) // LANES + 1):
             for i in range(count):
-                q = survivors.queries[i]
-                place, limit, total = batch.coordinates[q], survivors.limits[i], splat(0)
-                for first in range(0, width, _COORDINATES_PER_CHECK):
-                    part = place[first : first + _COORDINATES_PER_CHECK]
-                    for j in range(len(part)):
-                        gap = load(self.blocks, (b * width + first + j) * LANES) - splat(part[j])
-                        total = metric.accumulate(total, magnitude(gap))
-                    store_lanes(bounds, i * LANES, total)
-                    if not below(bounds[i], 0, limit) | below(bounds[i], BLOCK, limit):
-                        break
-                else:
-                    for at in range(0, LANES, BLOCK):
-                        _keep(survivors, i, b * LANES, at, start, end)
+                place, kept = batch.coordinates[survivors.queries[i]], survivors.counts[i]
+                found = _near_lanes(metric, self.blocks[b], place, survivors.limits[i], bounds)
+                while found:
+                    lane = trailing_zeros(found)
+                    found &= found - 1
+                    survivors.entries[i, kept] = entry(bounds[lane], b * LANES + lane)
+                    kept += start <= b * LANES + lane < end
+                survivors.counts[i] = kept
 
 
 Sieve = CodeSieve | GapSieve
 
 
 @inline
-def _keep(survivors: Survivors, i: int, base: int, at: int, start: int, end: int) -> None:
-    """List the points of a block, from lane `at`, that are within the limit and the range."""
-    found, count = below(survivors.bounds[i], at, survivors.limits[i]), survivors.counts[i]
-    while found:
-        lane = at + trailing_zeros(found)
-        found &= found - 1
-        survivors.entries[i, np.uint64(count)] = entry(
-            survivors.bounds[i, np.uint64(lane)], base + lane
-        )
-        count += (start <= base + lane) & (base + lane < end)
-    survivors.counts[i] = count
+def _near_lanes(
+    metric: Metric, block: np.ndarray, place: np.ndarray, limit: float, bounds: np.ndarray
+) -> int:
+    """A bit for each point of the block that is within the limit. Gives up once none can be."""
+    total, found = splat(0), np.int64(0)
+    for first in range(0, len(place), _COORDINATES_PER_CHECK):
+        part = place[first : first + _COORDINATES_PER_CHECK]
+        for j in range(len(part)):
+            gap = load(block, (first + j) * LANES) - splat(part[j])
+            total = metric.accumulate(total, magnitude(gap))
+        store_lanes(bounds, 0, total)
+        found = below(bounds, 0, limit) | below(bounds, BLOCK, limit) << BLOCK
+        if not found:
+            break
+    return found
+
+
+@inline
+def _keep_near(
+    code: np.ndarray, codes: np.ndarray, points: np.ndarray, limit: float, start: int, end: int
+) -> int:
+    """Replace points with entries for those in the range and the limit. Says how many are left."""
+    kept = np.uint64(0)
+    for point in points:
+        bound = half_square(code, codes[np.uint64(min(point, end - 1))])
+        points[kept] = entry(bound, point)
+        kept += np.uint64((bound <= limit) & (start <= point) & (point < end))
+    return np.int64(kept)
+
+
+@inline
+def _list_bits(masks: np.ndarray, first: int, numbers: np.ndarray) -> int:
+    count = np.uint64(0)
+    for b in range(len(masks)):
+        mask = np.int64(masks[b])
+        while mask:
+            numbers[count] = first + b * LANES + trailing_zeros(mask)
+            mask &= mask - 1
+            count += np.uint64(1)
+    return np.int64(count)

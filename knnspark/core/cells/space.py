@@ -5,28 +5,26 @@ from typing import NamedTuple
 import numpy as np
 
 from knnspark.core.cells.axes import Axes
-from knnspark.core.cells.codes import code_error, encode, stage_ends
+from knnspark.core.cells.codes import code_error, encode
+from knnspark.core.cells.sketches import Grid
 from knnspark.core.coordinates import Frame
 from knnspark.core.metrics import Metric
-
-# Cells are cut along this many leading axes. More would cost more time than they save.
-CELL_AXES = 64
 
 
 class Space(NamedTuple):
     metric: Metric
     frame: Frame
     axes: Axes
-    ends: np.ndarray
+    grid: Grid
 
     @classmethod
     def fit(cls, metric: Metric, sample: np.ndarray, random: np.random.Generator) -> "Space":
         frame = Frame.around(metric, sample)
+        coordinates = frame.place(metric, sample)
         # Only Euclidean distances survive a turn. Other norms need codes just to find their cells.
-        axes = Axes.fit(
-            frame.place(metric, sample), None if metric.norm == 2 else CELL_AXES, random
-        )
-        return cls(metric, frame, axes, stage_ends(axes.held))
+        axes = Axes.fit(coordinates, metric.norm != 2, random)
+        grid = Grid.fit(axes.turn(coordinates)[:, : axes.sketched], axes.unsketched)
+        return cls(metric, frame, axes, grid)
 
     @property
     def error(self) -> float:
@@ -34,4 +32,4 @@ class Space(NamedTuple):
         return self.axes.error + code_error(self.axes.width)
 
     def encode(self, coordinates: np.ndarray) -> np.ndarray:
-        return encode(self.axes.turn(coordinates), self.ends)
+        return encode(self.axes.turn(coordinates))

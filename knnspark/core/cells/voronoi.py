@@ -9,36 +9,29 @@ from typing import NamedTuple
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from knnspark.core.cells.axes import CELL_AXES
 from knnspark.core.cells.codes import (
-    HEADER,
+    HALF_SQUARE,
     ROUNDING,
     decode,
-    encode,
 )
 from knnspark.core.cells.entries import bound_of, entry, number_of
 from knnspark.core.cells.sieves import Batch
 from knnspark.core.cells.space import Space
 from knnspark.core.cells.tile import (
     BLOCK,
-    HALF_SQUARE,
     HEIGHT,
-    add_products,
     below,
     empty_panel,
     in_blocks,
     put_row,
     store_half_squares,
-    zeros,
 )
 from knnspark.core.compiled import inline, kernel
 from knnspark.core.tree.cuts import _select as select
 
 # A query visits its nearest few cells first, so that it meets the rest with a tight radius.
 ROUNDS = 2
-
-
-def encode_centres(centres: np.ndarray) -> np.ndarray:
-    return encode(centres, np.array([HEADER + -(-centres.shape[1] // 2)]))
 
 
 def nearest_centres(blocks: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -61,7 +54,7 @@ class Voronoi(NamedTuple):
         """`largest` is the greatest half square among the codes in each cell."""
         norm = space.metric.norm
         stretch = space.metric.width ** abs(1 / norm - 1 / 2)
-        normals = decode(centres, space.axes.width).astype(np.float64)
+        normals = decode(centres, min(space.axes.width, CELL_AXES)).astype(np.float64)
         spans = _dual_distances(normals if norm == 2 else space.axes.turn_back(normals), norm)
         steepness = 1 / (np.maximum(spans, 1e-18) * (1 + 2 * stretch * space.error))
         own = centres[:, HALF_SQUARE]
@@ -100,9 +93,8 @@ def _scratch(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 @inline
 def _measure(blocks: np.ndarray, panel: np.ndarray, distances: np.ndarray) -> None:
     for b in range(len(blocks)):
-        totals = add_products(zeros(), panel, blocks[b], HEADER, len(panel))
-        out, no_limits = distances[0, b * BLOCK :], panel
-        store_half_squares(out, distances.shape[1], totals, panel, blocks[b], 0, no_limits)
+        out = distances[0, b * BLOCK :]
+        store_half_squares(out, distances.shape[1], panel, blocks[b], len(panel))
 
 
 @kernel
@@ -153,11 +145,10 @@ def _list_visits(
             put_row(panel, i, batch.codes[queries[first + i], : len(panel)])
         _measure(voronoi.centres, panel, distances)
         for i in range(count):
-            q, home = queries[first + i], homes[first + i]
+            q, home = queries[first + i], homes[queries[first + i]]
             _bound_cells(voronoi, batch, q, home, distances[i])
-            size = _want(
-                distances[i], batch.radii[q] * batch.reach[q], home, counts.shape[1], wanted
-            )
+            limit = batch.radii[q] * batch.reach[q]
+            size = _want(distances[i], limit, home, counts.shape[1], wanted)
             if size > few:
                 select(wanted[:size], few)
             for rank in range(size):
