@@ -7,6 +7,7 @@ from knnspark.errors import DataError, KNNSparkError, ParamError
 
 if TYPE_CHECKING:
     from knnspark.ml.classification import KNNClassificationModel, KNNClassifier
+    from knnspark.ml.imputation import KNNImputer, KNNImputerModel
     from knnspark.ml.neighbors import NearestNeighbors, NearestNeighborsModel
     from knnspark.ml.regression import KNNRegressionModel, KNNRegressor
 
@@ -14,6 +15,8 @@ __all__ = [
     "DataError",
     "KNNClassificationModel",
     "KNNClassifier",
+    "KNNImputer",
+    "KNNImputerModel",
     "KNNRegressionModel",
     "KNNRegressor",
     "KNNSparkError",
@@ -22,7 +25,7 @@ __all__ = [
     "ParamError",
 ]
 
-_PUBLIC_MODULES = ("classification", "neighbors", "regression")
+_PUBLIC_MODULES = ("classification", "neighbors", "regression", "imputation")
 
 
 def __getattr__(name: str) -> Any:

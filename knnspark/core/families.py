@@ -34,6 +34,8 @@ def choose_family(
 ) -> type[Buckets]:
     if is_sparse(points):
         return Inverted
+    if metric.partial:
+        return Tree
     if hashing == "auto":
         return Tree if metric.width <= 16 else KMeans
     return FAMILIES[hashing]

@@ -10,7 +10,7 @@ from knnspark.core.families import Buckets, choose_family
 from knnspark.core.metrics import Metric
 from knnspark.core.nearest import NO_ROW, Nearest, Runs
 from knnspark.core.tables import Queries, Rows, take
-from knnspark.core.ties import order_by, point_hashes, representatives, run_starts, tie_keys
+from knnspark.core.ties import mixed, order_by, point_hashes, representatives, run_starts, tie_keys
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Index:
         places = point_hashes(rows.points, rows.groups ^ recipe.seed)
         with ThreadPoolExecutor(threads) as pool:
             ordering = pool.submit(tie_keys, rows, places, recipe.by_id)
-            merging = pool.submit(representatives, rows, places)
+            merging = pool.submit(representatives, rows.points, rows.groups, places)
         keys, leaders = ordering.result(), merging.result()
 
         # Buckets hold each point once, so that a million equal rows cost no more than one.
@@ -55,22 +55,34 @@ class Index:
 
     def search(self, queries: Queries, k: int) -> Nearest:
         """The k nearest rows of each query, nearest first, numbered as they were given."""
-        nearest = Nearest.empty(queries.bounds, k)
         positions = np.searchsorted(self.groups, queries.groups) % len(self.groups)
         known = self.groups[positions] == queries.groups
-        points = queries.points.astype(np.float64, copy=False)
-        queries = replace(queries, points=points, groups=positions)
-        if known.all():
-            self.buckets.search(queries, self.runs, nearest)
-        elif known.any():
-            found = Nearest.empty(queries.bounds[known], k)
-            self.buckets.search(queries.take(np.flatnonzero(known)), self.runs, found)
-            for whole, part in zip(nearest, found, strict=True):
-                whole[known] = part
-        nearest.sort()
-        return nearest._replace(
-            rows=np.where(nearest.rows == NO_ROW, nearest.rows, self.origins.take(nearest.rows))
-        )
+        # Equal queries are searched once. They can be costly, when all rows tie for them.
+        leaders = _equal_queries(queries)
+        asked = known & (leaders == np.arange(len(queries)))
+        queries = replace(queries, groups=positions)
+        if asked.all():
+            return self._search(queries, k)
+        found = self._search(queries.take(np.flatnonzero(asked)), k)
+        nearest = Nearest.empty(queries.bounds, k)
+        nearest.put(np.flatnonzero(known), found.take(asked.cumsum()[leaders[known]] - 1))
+        return nearest
+
+    def _search(self, queries: Queries, k: int) -> Nearest:
+        nearest = Nearest.empty(queries.bounds, k)
+        if len(queries):
+            points = queries.points.astype(np.float64, copy=False)
+            self.buckets.search(replace(queries, points=points), self.runs, nearest)
+            nearest.sort()
+        rows = np.where(nearest.rows == NO_ROW, nearest.rows, self.origins.take(nearest.rows))
+        return nearest._replace(rows=rows)
+
+
+def _equal_queries(queries: Queries) -> np.ndarray:
+    terms = queries.groups
+    for term in (queries.excluded, queries.bounds, queries.reach):
+        terms = mixed(terms, term.view(np.int64))
+    return representatives(queries.points, terms, point_hashes(queries.points, terms))
 
 
 def _is_all_in_order(positions: np.ndarray, size: int) -> bool:

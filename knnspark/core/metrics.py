@@ -33,6 +33,14 @@ class _Fitted(NamedTuple):
 class Metric(_Fitted, KernelObject):
     """Euclidean distance, unless a subclass says otherwise."""
 
+    # Whether queries weight the coordinates, which then can't be turned or compared without one.
+    partial = False
+
+    @property
+    def solid_width(self) -> int:
+        """How many of the first coordinates are never NaN."""
+        return self.width
+
     @property
     def norm(self) -> float:
         """The power of the norm that `accumulate` and `raised` work in."""
@@ -86,7 +94,7 @@ class Metric(_Fitted, KernelObject):
         for j in range(at):
             coordinates[j] = (point[j] - self.offset[j]) * self.factor[j]
         for j in range(len(self.slots)):
-            code = int(point[len(self.factor) + j])
+            code = point[len(self.factor) + j]
             for slot in range(self.slots[j]):
                 coordinates[at + slot] = code >= 0 and code % self.slots[j] == slot
             at += self.slots[j]

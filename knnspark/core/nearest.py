@@ -37,6 +37,13 @@ class Nearest(NamedTuple):
         scores = np.repeat(bounds, k).reshape(shape)
         return cls(scores, np.full(shape, _LAST_KEY), np.full(shape, NO_ROW, np.int32))
 
+    def take(self, queries: np.ndarray) -> "Nearest":
+        return Nearest(*(array.take(queries, axis=0) for array in self))
+
+    def put(self, queries: np.ndarray, other: "Nearest") -> None:
+        for ours, theirs in zip(self, other, strict=True):
+            ours[queries] = theirs
+
     def sort(self) -> None:
         _sort(self)
 

@@ -86,7 +86,7 @@ class Router:
     def _projected(self, coordinates: np.ndarray) -> Positions:
         if self.directions is not None:
             coordinates = (coordinates @ self.directions).astype(np.float32)
-        return list(np.ascontiguousarray(coordinates.T, float))
+        return list(np.ascontiguousarray(coordinates.T[: self.metric.solid_width], float))
 
 
 @dataclass(frozen=True)
@@ -125,7 +125,7 @@ class _Ball:
 
 def _principal(frame: Frame, metric: Metric, sample: Rows) -> np.ndarray | None:
     """Directions of great spread, where there are too many axes for any one to say much."""
-    if metric.width <= _MOST_DIRECTIONS or metric.norm != 2:
+    if metric.width <= _MOST_DIRECTIONS or metric.norm != 2 or metric.partial:
         return None
     coordinates = frame.place(metric, sample.points[:4096]).astype(float)
     coordinates -= coordinates.mean(axis=0)

@@ -50,17 +50,18 @@ def told_apart(hashes: np.ndarray, contents: np.ndarray) -> np.ndarray:
     return mixed(hashes, occurrences)
 
 
-def representatives(rows: Rows, places: np.ndarray) -> np.ndarray:
+def representatives(points: Points, groups: np.ndarray, places: np.ndarray) -> np.ndarray:
     """For each row, one row of its group that lies on the same point: the same one for all."""
-    chosen = np.arange(len(rows))
+    chosen = np.arange(len(groups))
     suspects = _maybe_repeated(places)
     suspects = suspects[np.argsort(places[suspects])]
     starts = run_starts(places[suspects])
     leaders = np.repeat(suspects[starts[:-1]], np.diff(starts))
-    same = rows.groups[suspects] == rows.groups[leaders]
-    for begin in range(0, len(suspects), step := 1 + 2**22 // rows.points.shape[1]):
+    same = groups[suspects] == groups[leaders]
+    step = 1 + 2**22 * len(groups) // (points.size + 1)  # rows that hold a few million values
+    for begin in range(0, len(suspects), step):
         part = slice(begin, begin + step)
-        same[part] &= _equal(take(rows.points, suspects[part]), take(rows.points, leaders[part]))
+        same[part] &= _equal(take(points, suspects[part]), take(points, leaders[part]))
     chosen[suspects[same]] = leaders[same]
     return chosen
 

@@ -29,6 +29,14 @@ def winners(labels: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return labels[queries, shares[queries[:, None], labels].argmax(axis=1)]
 
 
+def plurality(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """As `winners`, for labels that may be too many to have a column each."""
+    pairs = labels + (labels.max(initial=0) + 1) * np.arange(len(labels))[:, None]
+    cells = np.unique(pairs.ravel(), return_inverse=True)[1]
+    support = np.bincount(cells, weights.ravel())[cells].reshape(labels.shape)
+    return labels[np.arange(len(labels)), support.argmax(axis=1)]
+
+
 def means(targets: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return _per_weight(_row_sums(targets * weights), weights)[:, 0]
 

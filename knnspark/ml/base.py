@@ -4,10 +4,11 @@ import logging
 from collections.abc import Sequence
 from typing import Any, Generic, TypeVar
 
-from pyspark.ml import Estimator, Model
+from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 
-from knnspark.errors import DataError, ParamError
+from knnspark.errors import DataError
+from knnspark.ml.common import FittedModel
 from knnspark.ml.params import SearchParams
 from knnspark.spark import search
 from knnspark.spark.answers import Listing
@@ -19,33 +20,14 @@ from knnspark.spark.task import Plan
 
 logger = logging.getLogger("knnspark")
 
-_FIXED_BY_FIT = (
-    *("categoricalCols", "idCol", "includeCols", "groupCols"),
-    *("metric", "p", "scaling", "recall", "hashing", "plan", "seed"),
-)
 
-
-class SearchModel(SearchParams, Model):
+class SearchModel(SearchParams, FittedModel):
     def __init__(
         self, plan: Plan, steps: Sequence[Step], features: list[str], fitted_with: dict[str, Any]
     ) -> None:
-        self._plan, self._steps = plan, steps
-        self._stored_features, self._fitted_with = features, fitted_with
+        self._steps, self._stored_features = steps, features
         self._calibrations: dict[tuple[int, float], Calibration] = {}
-        super().__init__()
-
-    @property
-    def chosenPlan(self) -> str:
-        return self._plan.name
-
-    @property
-    def storedRows(self) -> int:
-        return self._plan.summary.rows
-
-    @property
-    def skippedRows(self) -> int:
-        """How many stored rows were left out as invalid."""
-        return self._plan.summary.skipped
+        super().__init__(plan, fitted_with)
 
     @property
     def storedFeatures(self) -> list[str]:
@@ -70,9 +52,8 @@ class SearchModel(SearchParams, Model):
         return self._search(dataset, answers)
 
     def _search(self, queries: DataFrame, answers: Sequence[search.Answer]) -> DataFrame:
-        self._check_together()
-        self._check_still_as_fitted()
-        prepared = Prepared(queries, _as_list(self.getFeaturesCol()))
+        self._check_usable()
+        prepared = Prepared(queries, self._names("featuresCol"))
         for step in self._steps:
             prepared = step.apply(prepared)
         question = search.Question(
@@ -97,14 +78,6 @@ class SearchModel(SearchParams, Model):
     def _predictions(self) -> list[search.Answer]:
         return []
 
-    def _check_still_as_fitted(self) -> None:
-        for name, fitted in self._fitted_with.items():
-            if (now := self.getOrDefault(name)) != fitted:
-                raise ParamError(
-                    f"{name} is {now!r}, but the model was fitted with {fitted!r}. "
-                    "Set it on the estimator and fit again."
-                )
-
 
 Fitted = TypeVar("Fitted", bound=SearchModel)
 
@@ -115,26 +88,20 @@ class SearchEstimator(SearchParams, Estimator, Generic[Fitted]):
     def _fit(self, dataset: DataFrame) -> Fitted:
         self._check_together()
         self._check_neighbor_fields(dataset)
-        features = [resolve(dataset, name).name for name in _as_list(self.getFeaturesCol())]
-        settings = Settings(
+        features = [resolve(dataset, name).name for name in self._names("featuresCol")]
+        settings = self._settings(
             features,
-            categorical=_as_list(self.getCategoricalCols()),
             id=self.getIdCol(),
-            included=_as_list(self.getIncludeCols()),
-            groups=_as_list(self.getGroupCols()),
-            metric=self.getMetric(),
+            included=self._names("includeCols"),
             p=self.getP(),
-            scaling=self.getScaling(),
             recall=self.getRecall(),
-            hashing=self.getHashing(),
-            plan=self.getPlan(),
             keep_invalid=self.getHandleInvalid() == "keep",
-            seed=self.getSeed(),
             **self._label(),
         )
         steps, stored, settings = self._prepare(dataset, settings)
-        fixed = {name: self.getOrDefault(name) for name in _FIXED_BY_FIT if self.hasParam(name)}
-        model = self._copyValues(self._model(search.fit(stored, settings), steps, features, fixed))
+        model = self._copyValues(
+            self._model(search.fit(stored, settings), steps, features, self._fixed_by_fit())
+        )
         if model.skippedRows:
             logger.warning("Left out %s stored rows with invalid values.", f"{model.skippedRows:,}")
         return model
@@ -150,14 +117,10 @@ class SearchEstimator(SearchParams, Estimator, Generic[Fitted]):
 
     def _check_neighbor_fields(self, stored: DataFrame) -> None:
         fields = ["id", "distance"] if self.getIdCol() else ["distance"]
-        for name in _as_list(self.getIncludeCols()):
+        for name in self._names("includeCols"):
             if same_names(stored, name, fields):
                 raise DataError(
                     f"includeCols has {name!r}, but a neighbour has that field already. "
                     "Rename the column."
                 )
             fields.append(name)
-
-
-def _as_list(names: str | list[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or [])

@@ -55,8 +55,7 @@ class BroadcastPlan:
 
         def search(batches: Batches) -> Iterator[pa.Table]:
             for table in arrow.in_tables(batches, task.batch_rows):
-                _, slots, asked = task.ask(packing.inputs_of(table))
-                found = fetch_shelf().search(slots, asked, task.k)
+                found = task.search(fetch_shelf(), *task.ask(packing.inputs_of(table)))
                 yield answered(packing.carried_of(table), found, task)
 
         return carrier.finish(carrier.packed, search)

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from knnspark.core.donors import DONOR_METRICS
 from knnspark.core.index import Recipe
 from knnspark.core.metrics import CATEGORY_COORDINATES, Metric, metric_class
 from knnspark.core.tables import Points, Rows
@@ -13,6 +14,7 @@ from knnspark.errors import DataError
 from knnspark.spark.stored import LABEL, Batch
 from knnspark.spark.summary import Summary, scaled_dimensions
 
+POINT = "point"
 _NUMBER = r"^\s*[-+]?[$€£]?(\d[\d,]*\.?\d*|\.\d+)([eE][-+]?\d+)?%?\s*$"
 
 
@@ -21,6 +23,7 @@ class Encoder:
     recipe: Recipe
     vocabularies: list[pa.Array]
     classes: pa.Array | None
+    has_gaps: bool
 
     @classmethod
     def fit(cls, summary: Summary) -> "Encoder":
@@ -35,12 +38,16 @@ class Encoder:
                 _refuse_numbers_as_text(column.name, values)
         recipe = Recipe(_metric(summary), settings.hashing, layout.id is not None, settings.seed)
         classes = None if summary.classes is None else summary.classes.sort()
-        return cls(recipe, [values.sort() for values in summary.vocabularies], classes)
+        known = [v.drop_null() if settings.has_gaps else v for v in summary.vocabularies]
+        return cls(recipe, [values.sort() for values in known], classes, settings.has_gaps)
 
     def points(self, numbers: Points, categories: list[pa.ChunkedArray]) -> Points:
         if not categories:
             return numbers
-        return np.column_stack([numbers, *map(_codes, categories, self.vocabularies)]).astype(float)
+        codes = np.column_stack(list(map(_codes, categories, self.vocabularies))).astype(float)
+        if self.has_gaps:
+            codes[np.column_stack([column.is_null() for column in categories])] = np.nan
+        return np.column_stack([numbers, codes])
 
     def rows(self, batch: Batch) -> tuple[Rows, pa.Table]:
         """The rows to index, and their payload, with classes as codes."""
@@ -49,6 +56,9 @@ class Encoder:
             codes = pa.array(_codes(payload[LABEL], self.classes).astype(np.int16))
             payload = payload.set_column(payload.column_names.index(LABEL), LABEL, codes)
         points = self.points(batch.rows.points, batch.categories)
+        if self.has_gaps:
+            cells = pa.array(points.astype(float, copy=False).ravel())
+            payload = pa.table({POINT: pa.FixedSizeListArray.from_arrays(cells, points.shape[1])})
         return replace(batch.rows, points=points), payload.combine_chunks()
 
 
@@ -62,8 +72,9 @@ def _metric(summary: Summary) -> Metric:
     minmax = settings.scaling == "minmax"
     spreads = moments.high - moments.low if minmax else moments.deviations()
     offset, factor = np.zeros(layout.features.width), np.ones(layout.features.width)
-    offset[scaled] = moments.low if minmax else moments.means()
-    factor[scaled] = 1 / np.where(spreads > 1e-300, spreads, 1)
+    offset[scaled] = moments.low if minmax and not settings.has_gaps else moments.means()
+    if settings.scaling != "none":
+        factor[scaled] = 1 / np.where(spreads > 1e-300, spreads, 1)
     if layout.features.sparse and len(scaled):
         if settings.metric in ("cosine", "dot"):
             raise DataError(
@@ -76,7 +87,7 @@ def _metric(summary: Summary) -> Metric:
     extents = np.maximum(moments.high - offset[scaled], offset[scaled] - moments.low)
     unscaled = summary.longest**2 if len(scaled) < len(factor) else 0.0
     longest = np.sqrt(unscaled + ((extents * factor[scaled]) ** 2).sum() + len(slots)) * (1 + 1e-9)
-    kind = metric_class(settings.metric, settings.p)
+    kind = DONOR_METRICS.get(settings.metric) or metric_class(settings.metric, settings.p)
     return kind(offset, factor, slots, float(settings.p), float(longest))
 
 

@@ -88,6 +88,13 @@ class Features:
         return sum(column.width for column in self.numeric)
 
     @property
+    def dimensions(self) -> list[int]:
+        """Where in a point each column starts. The numeric ones come first."""
+        starts = np.cumsum([0, *(c.width for c in [*self.numeric, *self.categorical])]).tolist()
+        numeric, categorical = iter(starts), iter(starts[len(self.numeric) :])
+        return [next(categorical if c.kind == "category" else numeric) for c in self.columns]
+
+    @property
     def dtype(self) -> np.dtype:
         single = all(column.single for column in self.columns) and not self.sparse
         return np.dtype(np.float32 if single else np.float64)
@@ -120,7 +127,7 @@ class Features:
     def categories(self, table: pa.Table) -> list[pa.ChunkedArray]:
         """As text, so that the stored rows and the queries need not agree on a type."""
         places = [i for i, column in enumerate(self.columns) if column.kind == "category"]
-        return [pc.cast(table.column(i), pa.string()) for i in places]
+        return [as_text(table.column(i)) for i in places]
 
     def column_at(self, dimension: int) -> Feature:
         ends = np.cumsum([column.width for column in self.numeric])
@@ -138,6 +145,12 @@ class Features:
             F.avg(sum(map(vectors.value_count, names), F.lit(others)))
         ).collect()
         return filled < _DENSEST_SPARSE * self.width
+
+
+def as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_floating(values.type):
+        values = pc.if_else(pc.is_nan(values), pa.scalar(None, values.type), values)
+    return pc.cast(values, pa.string())
 
 
 def _feature(field: T.StructField, as_category: bool) -> Feature:

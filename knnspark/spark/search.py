@@ -6,13 +6,13 @@ from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from knnspark.core.metrics import Haversine, Metric
-from knnspark.core.nearest import NO_ID, NO_ROW
-from knnspark.core.tables import Queries, take
+from knnspark.core.nearest import NO_ID
+from knnspark.core.tables import Queries
 from knnspark.errors import DataError, worker_errors_unwrapped
 from knnspark.spark import cluster, hashes, sizing, validity
 from knnspark.spark.broadcast import BroadcastPlan
@@ -23,7 +23,7 @@ from knnspark.spark.features import Features
 from knnspark.spark.join import JoinPlan
 from knnspark.spark.settings import Settings
 from knnspark.spark.stored import Layout, longs
-from knnspark.spark.task import Found, Plan, batch_rows
+from knnspark.spark.task import Found, Plan, Shelf, batch_rows
 
 MAX_BROADCAST_BYTES = 4 << 30
 
@@ -82,14 +82,18 @@ def search(
         validity.check_globe_columns(features)
     task = _RowTask(plan.encoder, features, question, answers, min(question.k, plan.summary.rows))
     check_names_are_free(queries, [field.name for field in task.outputs])
-    computed = {}
-    if layout.groups:
-        computed["group"] = hashes.hashed_like(queries, layout.groups, layout.settings.seed)
+    computed = group_input(layout, queries)
     if question.exclude_self and layout.id:
         has_id = quoted(resolve(queries, layout.id.name).name).isNotNull()
         name = hashes.hashed_like(queries, [layout.id], layout.settings.seed)
         computed["excluded"] = F.when(has_id, name).otherwise(NO_ID)
     return plan.run(queries, Inputs(features.names, computed), task)
+
+
+def group_input(layout: Layout, queries: DataFrame) -> dict[str, Column]:
+    if not layout.groups:
+        return {}
+    return {"group": hashes.hashed_like(queries, layout.groups, layout.settings.seed)}
 
 
 def score_bound(metric: Metric, radius: float | None) -> float:
@@ -129,26 +133,33 @@ class _RowTask:
     def outputs(self) -> list[T.StructField]:
         return [field for answer in self.answers for field in answer.outputs]
 
-    def ask(self, inputs: pa.Table) -> tuple[np.ndarray, np.ndarray, Queries]:
+    def locate(self, inputs: pa.Table) -> Queries:
+        return self._read(inputs)[1]
+
+    def ask(self, inputs: pa.Table) -> tuple[np.ndarray, Queries]:
+        rows, queries = self._read(inputs)
+        return rows, queries if len(rows) == len(queries) else queries.take(rows)
+
+    def search(self, shelf: Shelf, slots: np.ndarray, queries: Queries) -> Found:
+        return shelf.search(slots, queries, self.k)
+
+    def _read(self, inputs: pa.Table) -> tuple[np.ndarray, Queries]:
+        """The positions of the valid rows, and a query for every row."""
         question, metric = self.question, self.encoder.recipe.metric
         numbers = self.features.numbers(inputs)
         valid = validity.valid_rows(numbers, self.features, question.keep_invalid, "queries")
-        rows = np.flatnonzero(valid)
         if isinstance(metric, Haversine):
-            validity.check_on_globe(take(numbers, rows), self.features)
-        queries = Queries.of(
+            validity.check_on_globe(numbers[valid], self.features)
+        return np.flatnonzero(valid), Queries.of(
             self.encoder.points(numbers, self.features.categories(inputs)),
             longs(inputs, "group"),
             longs(inputs, "excluded"),
             score_bound(metric, question.radius),
             question.reach,
         )
-        return rows, rows, queries if valid.all() else queries.take(rows)
 
     def answer(self, rows: int, found: Found) -> list[pa.Array]:
-        distances = self.encoder.recipe.metric.distance(found.nearest.scores)
-        if self.question.radius is not None:
-            found.nearest.rows[distances > self.question.radius] = NO_ROW
+        distances = found.distances_within(self.encoder.recipe.metric, self.question.radius)
         columns = [column for answer in self.answers for column in answer(found, distances)]
         if len(found.slots) == rows:
             return columns

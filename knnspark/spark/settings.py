@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from knnspark.core.donors import DONOR_METRICS
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -21,6 +23,11 @@ class Settings:
     plan: str = "auto"
     keep_invalid: bool = False
     seed: int = 0
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether the stored rows are donors, in which null and NaN are gaps and not faults."""
+        return self.metric in DONOR_METRICS
 
     @property
     def label(self) -> str | None:

@@ -9,7 +9,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from knnspark.core.tables import Rows, narrowed
+from knnspark.core.tables import Points, Rows, narrowed
 from knnspark.core.ties import mixed, point_hashes
 from knnspark.errors import DataError
 from knnspark.spark import hashes, validity
@@ -83,9 +83,7 @@ class Layout:
     def read(self, table: pa.Table) -> Batch:
         """Decode rows of `select`, leaving out the invalid ones."""
         numbers = self.features.numbers(table)
-        valid = validity.valid_rows(
-            numbers, self.features, self.settings.keep_invalid, "stored rows"
-        )
+        valid = self._valid_rows(numbers)
         payload = table.select([*self.listed, LABEL] if self.label else list(self.listed))
         if self.label and payload[LABEL].null_count:
             if not self.settings.keep_invalid:
@@ -103,6 +101,14 @@ class Layout:
         if self.settings.metric == "haversine":
             validity.check_on_globe(batch.rows.points, self.features)
         return batch
+
+    def _valid_rows(self, numbers: Points) -> np.ndarray:
+        if self.settings.has_gaps:
+            validity.refuse_infinity(numbers, self.features, "stored rows")
+            return np.ones(len(numbers), bool)
+        return validity.valid_rows(
+            numbers, self.features, self.settings.keep_invalid, "stored rows"
+        )
 
     def _hashes(self, stored: DataFrame) -> dict[str, Column]:
         name = self.id or self.label

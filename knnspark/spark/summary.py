@@ -22,7 +22,7 @@ class Summary:
     skipped: int
     moments: Moments  # of the scaled dimensions
     longest: float  # the greatest length of a raw point, for the dot metric
-    vocabularies: list[pa.Array]
+    tallies: list[pa.Table]  # each category's values, with their counts
     classes: pa.Array | None
 
     @classmethod
@@ -39,7 +39,7 @@ class Summary:
             batch.skipped,
             moments,
             _longest(points) if settings.metric == "dot" else 0.0,
-            [pc.unique(column) for column in batch.categories],
+            [_tally(column, np.ones(len(column), np.int64)) for column in batch.categories],
             pc.unique(batch.payload[LABEL]) if settings.classes else None,
         )
 
@@ -50,9 +50,16 @@ class Summary:
             self.skipped + other.skipped,
             self.moments + other.moments,
             max(self.longest, other.longest),
-            list(map(_union, self.vocabularies, other.vocabularies)),
+            [
+                _tally(*pa.concat_tables(pair).columns)
+                for pair in zip(self.tallies, other.tallies, strict=True)
+            ],
             None if self.classes is None else _union(self.classes, other.classes),
         )
+
+    @property
+    def vocabularies(self) -> list[pa.Array]:
+        return [tally["value"].combine_chunks() for tally in self.tallies]
 
     def __post_init__(self) -> None:
         if self.classes is not None and len(self.classes) > MAX_CLASSES:
@@ -70,6 +77,8 @@ class Summary:
 
 def scaled_dimensions(layout: Layout) -> np.ndarray:
     settings, features = layout.settings, layout.features
+    if settings.has_gaps:
+        return np.arange(features.width)  # their means are needed, even if they are not scaled
     scaling = "none" if settings.metric == "haversine" else settings.scaling
     if features.sparse and scaling in ("standard", "minmax"):
         raise DataError(
@@ -89,6 +98,13 @@ def _longest(points: Points) -> float:
     else:
         squares = np.einsum("ij,ij->i", points, points, dtype=float)
     return float(np.sqrt(squares.max(initial=0)))
+
+
+def _tally(values: pa.ChunkedArray, counts: pa.ChunkedArray | np.ndarray) -> pa.Table:
+    sums = (
+        pa.table({"value": values, "count": counts}).group_by("value").aggregate([("count", "sum")])
+    )
+    return pa.table({"value": sums["value"], "count": sums["count_sum"]})
 
 
 def _union(a: pa.Array, b: pa.Array) -> pa.Array:

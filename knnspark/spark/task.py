@@ -10,6 +10,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import types as T
 
 from knnspark.core.index import Index
+from knnspark.core.metrics import Metric
 from knnspark.core.nearest import NO_ROW, Nearest
 from knnspark.core.tables import Queries, Rows
 from knnspark.spark.carried import Inputs
@@ -24,7 +25,7 @@ _BATCH_CELLS = 4_000_000
 class Found:
     """The neighbours of a batch of queries. Their row numbers point into `payload`."""
 
-    slots: np.ndarray  # the task's own number for each query
+    slots: np.ndarray  # the task's own note of what each query stands for
     nearest: Nearest
     payload: pa.Table
 
@@ -36,6 +37,13 @@ class Found:
     def scores(self) -> np.ndarray:
         return np.where(self.present, self.nearest.scores, np.nan)
 
+    def distances_within(self, metric: Metric, radius: float | None) -> np.ndarray:
+        """The distances. Places beyond the radius are emptied."""
+        distances = metric.distance(self.nearest.scores)
+        if radius is not None:
+            self.nearest.rows[distances > radius] = NO_ROW
+        return distances
+
     def values(self, column: str) -> np.ndarray:
         """A numeric payload column at each place, and 0 at the empty places."""
         rows = self.nearest.rows
@@ -44,8 +52,7 @@ class Found:
         return self.payload[column].to_numpy().take(rows) * self.present
 
     def take(self, queries: np.ndarray) -> "Found":
-        nearest = Nearest(*(array.take(queries, axis=0) for array in self.nearest))
-        return Found(self.slots[queries], nearest, self.payload)
+        return Found(self.slots[queries], self.nearest.take(queries), self.payload)
 
     def compact(self) -> "Found":
         """With a payload of just these neighbours, in order."""
@@ -73,9 +80,6 @@ class Task(Protocol):
     """It is sent to the workers, so it holds nothing of Spark's."""
 
     @property
-    def k(self) -> int: ...
-
-    @property
     def batch_rows(self) -> int:
         """The most rows to answer at once."""
 
@@ -86,8 +90,13 @@ class Task(Protocol):
     @property
     def outputs(self) -> Sequence[T.StructField]: ...
 
-    def ask(self, inputs: pa.Table) -> tuple[np.ndarray, np.ndarray, Queries]:
-        """Any number of queries for each row. Gives each query's row and slot, and the queries."""
+    def locate(self, inputs: pa.Table) -> Queries:
+        """One query for each row, which says in which shard the row is at home."""
+
+    def ask(self, inputs: pa.Table) -> tuple[np.ndarray, Queries]:
+        """Any number of queries for each row, and their slots."""
+
+    def search(self, shelf: Shelf, slots: np.ndarray, queries: Queries) -> Found: ...
 
     def answer(self, rows: int, found: Found) -> Sequence[pa.Array]:
         """The output columns for the rows that were last given to `ask`, here or elsewhere."""

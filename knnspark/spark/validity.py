@@ -33,6 +33,14 @@ def valid_rows(numbers: Points, features: Features, keep: bool, whose: str) -> n
     return valid
 
 
+def refuse_infinity(numbers: np.ndarray, features: Features, whose: str) -> None:
+    if len(dimensions := np.flatnonzero(np.isinf(numbers).any(axis=0))):
+        raise DataError(
+            f"Column {features.column_at(dimensions[0]).name!r} has an infinite value in the "
+            f"{whose}. If it stands for a gap, make it null."
+        )
+
+
 def check_globe_columns(features: Features) -> None:
     if features.width != 2 or features.categorical:
         raise DataError(

@@ -31,3 +31,12 @@ def test_distances_too_small_to_invert_still_weigh():
     weights = votes.vote_weights(np.array([[1e-320, 2e-320]]), np.ones((1, 2), bool), "distance")
 
     assert weights.tolist() == [[1, 0.5]]
+
+
+@given(st.integers(0, 2**32).map(np.random.default_rng))
+def test_plurality_is_the_vote_for_any_number_of_labels(rng):
+    labels = rng.integers(3, size=(20, 6)) * 10**6
+
+    found = votes.plurality(labels, np.ones(labels.shape))
+
+    assert found.tolist() == [reference.vote(row, np.ones(6)) for row in labels]

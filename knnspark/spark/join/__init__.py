@@ -30,7 +30,7 @@ from knnspark.spark.join.stages import Stages
 from knnspark.spark.join.survey import survey
 from knnspark.spark.sizing import Size
 from knnspark.spark.stored import Layout
-from knnspark.spark.task import Found, Task, batch_rows
+from knnspark.spark.task import Found, Shelf, Task, batch_rows
 
 SHARD_BYTES = 128 << 20
 # Below this a shard is not worth a task, even if a core is free.
@@ -91,9 +91,14 @@ class _ScoresTask:
     def batch_rows(self) -> int:
         return batch_rows(self.k, self.queries.points[:1].size)
 
-    def ask(self, inputs: pa.Table) -> tuple[np.ndarray, np.ndarray, Queries]:
-        rows = np.arange(len(inputs))
-        return rows, rows, self.queries.at_reaches(self.reaches, inputs.column(0).to_numpy())
+    def locate(self, inputs: pa.Table) -> Queries:
+        return self.queries.at_reaches(self.reaches, inputs.column(0).to_numpy())
+
+    def ask(self, inputs: pa.Table) -> tuple[np.ndarray, Queries]:
+        return np.arange(len(inputs)), self.locate(inputs)
+
+    def search(self, shelf: Shelf, slots: np.ndarray, queries: Queries) -> Found:
+        return shelf.search(slots, queries, self.k)
 
     def answer(self, rows: int, found: Found) -> list[pa.Array]:
         return [vectors.as_lists(pa.array(found.scores.ravel()), np.full(rows, self.k))]

@@ -68,10 +68,7 @@ class Stages:
 
     def send_queries(self, batches: Batches) -> Iterator[Parcel]:
         for table in arrow.in_tables(batches, self.task.batch_rows):
-            owners, _, queries = self.task.ask(self.packing.inputs_of(table))
-            # A row with nothing to ask may wait in any shard, as long as a retry picks the same.
-            homes = np.zeros(len(table), np.int64)
-            homes[owners] = self.router.homes_of(queries)
+            homes = self.router.homes_of(self.task.locate(self.packing.inputs_of(table)))
             table = table.combine_chunks()
             for shard, members in _by_shard(homes):
                 yield Parcel.of(shard, 0, Kind.QUERIES, table.take(members))
@@ -89,8 +86,8 @@ class Stages:
             yield Parcel.of(shard, 0, Kind.SHELF, shelf)
         batches = (batch for table in inbox.open(Kind.QUERIES) for batch in table.to_batches())
         for number, table in enumerate(arrow.in_tables(batches, self.task.batch_rows)):
-            _, slots, queries = self.task.ask(self.packing.inputs_of(table))
-            found = shelf.search(slots, queries, self.task.k).compact()
+            slots, queries = self.task.ask(self.packing.inputs_of(table))
+            found = self.task.search(shelf, slots, queries).compact()
             queries = replace(queries, bounds=found.nearest.scores[:, -1])
             ticket = Ticket(shard, number, _digest(queries))
             probes = 0
@@ -108,7 +105,7 @@ class Stages:
             for probes in arrow.in_groups(inbox.open(Kind.PROBES), self._share_of_batch):
                 tickets, members, queries = zip(*probes, strict=True)
                 slots = np.concatenate(members)
-                found = shelf.search(slots, Queries.concatenate(queries), self.task.k)
+                found = self.task.search(shelf, slots, Queries.concatenate(queries))
                 hits = np.flatnonzero(found.present[:, 0])
                 edges = np.searchsorted(hits, np.cumsum([len(some) for some in members])[:-1])
                 for ticket, some in zip(tickets, np.split(hits, edges), strict=True):
