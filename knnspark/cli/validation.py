@@ -1,6 +1,6 @@
 """`--validate`: recompute a sample of a job's answers with the reference."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,12 +13,15 @@ from pyspark.sql.types import DoubleType, FloatType
 from knnspark.cli.brute_force import Search, Space
 from knnspark.cli.judge import Judge
 from knnspark.cli.plain_rows import Rows, features, fingerprint
+from knnspark.cli.searched import Searched, as_prepared
 from knnspark.reference import Neighbors
 from knnspark.spark.arrow import collect
 from knnspark.spark.columns import quoted, resolve, same_names
+from knnspark.spark.steps import Prepared
 
 # An approximate run fails when it is this far below its recall, plus this many standard errors.
 RECALL_ALLOWANCE, STANDARD_ERRORS = 0.01, 3
+_ANSWER = "_knnspark_answer"
 
 Model = Any  # Any of the fitted models; which Params it has says which kind.
 Answer = dict[str, Any]
@@ -32,10 +35,13 @@ class Validation:
 
 def validate(model: Model, stored: DataFrame, scored: DataFrame, rows: int) -> Validation:
     """Checks `rows` rows of a job's output, `scored`, against the rows that `model` stores."""
-    sample = collect(_sample(model, scored, rows)).combine_chunks()
+    searched = _searched(model, stored, _sample(model, scored, rows))
+    table, names, _ = searched.queries
+    asked = table.select(*_plain(model, table, names, searched.coded, F.lit("")), _ANSWER)
+    sample = collect(asked).combine_chunks()
     if len(sample) == 0:
         return Validation(0, [])
-    answers, queries = sample["answer"].to_pylist(), Rows.of(sample.to_batches()[0])
+    answers, queries = sample[_ANSWER].to_pylist(), Rows.of(sample.to_batches()[0])
     judge = Judge(
         model.getOrDefault("k"),
         model.getOrDefault("metric"),
@@ -43,7 +49,7 @@ def validate(model: Model, stored: DataFrame, scored: DataFrame, rows: int) -> V
         _setting(model, "weights", "uniform"),
         exact=_setting(model, "recall", 1) == 1,
     )
-    truths = _recompute(model, stored, queries, answers, judge) if queries else {}
+    truths = _recompute(model, searched, queries, answers, judge) if queries else {}
 
     mismatches = []
     for row, answer in enumerate(answers):
@@ -69,13 +75,24 @@ def _has(table: DataFrame, name: str | None) -> bool:
     return name is not None and bool(same_names(table, name, table.columns))
 
 
-def _plain(model: Model, table: DataFrame, names: list[str], label: Column) -> list[Column]:
+def _searched(model: Model, stored: DataFrame, queries: DataFrame) -> Searched:
+    if (prepared := getattr(model, "_prepared_rows", None)) is not None:
+        return as_prepared(model._plan, prepared, model._prepared(queries))
+    return Searched(
+        Prepared(stored, model.storedFeatures),
+        Prepared(queries, _names(model, "featuresCol")),
+        _names(model, "categoricalCols"),
+        model.getOrDefault("scaling"),
+    )
+
+
+def _plain(
+    model: Model, table: DataFrame, names: Sequence[str], coded: list[bool], label: Column
+) -> list[Column]:
     """The columns that `Rows` reads."""
     ids = [quoted(name) for name in _names(model, "idCol") if _has(table, name)]
-    codes = _names(model, "categoricalCols")
-    coded = [bool(same_names(table, name, codes)) for name in model.storedFeatures]
     return [
-        features(table, names, coded).alias("features"),
+        features(table, list(names), coded).alias("features"),
         fingerprint(*ids).alias("id"),
         fingerprint(*map(quoted, _names(model, "groupCols"))).alias("group"),
         label.alias("label"),
@@ -117,19 +134,18 @@ def _sample(model: Model, scored: DataFrame, rows: int) -> DataFrame:
         if id_column:
             ids = F.transform(quoted(neighbors)["id"], lambda id_: fingerprint(id_))
             answer.append(ids.alias("ids"))
-    return sample.select(
-        *_plain(model, scored, names, F.lit("")), F.struct(*answer).alias("answer")
-    )
+    return sample.withColumn(_ANSWER, F.struct(*answer))
 
 
 def _recompute(
-    model: Model, stored: DataFrame, queries: Rows, answers: list[Answer], judge: Judge
+    model: Model, searched: Searched, queries: Rows, answers: list[Answer], judge: Judge
 ) -> dict[int, pd.DataFrame]:
     """For each valid row of the sample, the stored rows that decide its answer, nearest first."""
-    label = _as_label(model, stored, "labelCol") if model.hasParam("labelCol") else F.lit("")
-    stored = stored.select(_plain(model, stored, model.storedFeatures, label))
-    scaling, p = model.getOrDefault("scaling"), model.getOrDefault("p")
-    space = Space.fit(stored, queries, scaling, judge.metric, p)
+    table, names, _ = searched.stored
+    label = _as_label(model, table, "labelCol") if model.hasParam("labelCol") else F.lit("")
+    columns = _plain(model, table, names, searched.coded, label)
+    stored, real = table.select(columns), searched.real_rows.select(columns)
+    space = Space.fit(real, queries, searched.scaling, judge.metric, model.getOrDefault("p"))
     listed = [
         (query, id_)
         for query, row in enumerate(queries.positions)

@@ -7,12 +7,14 @@ from typing import Any, Generic, TypeVar
 from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 
+from knnspark.core.projection import require_scikit_learn
 from knnspark.errors import DataError
 from knnspark.ml.common import FittedModel
 from knnspark.ml.params import SearchParams
 from knnspark.spark import search
 from knnspark.spark.answers import Listing
 from knnspark.spark.columns import resolve, same_names
+from knnspark.spark.preparing import prepare
 from knnspark.spark.recall import Calibration, calibrate
 from knnspark.spark.settings import Settings
 from knnspark.spark.steps import Prepared, Step
@@ -27,6 +29,7 @@ class SearchModel(SearchParams, FittedModel):
     ) -> None:
         self._steps, self._stored_features = steps, features
         self._calibrations: dict[tuple[int, float], Calibration] = {}
+        self._prepared_rows: DataFrame | None = None  # what is searched, if not the rows as given
         super().__init__(plan, fitted_with)
 
     @property
@@ -53,9 +56,7 @@ class SearchModel(SearchParams, FittedModel):
 
     def _search(self, queries: DataFrame, answers: Sequence[search.Answer]) -> DataFrame:
         self._check_usable()
-        prepared = Prepared(queries, self._names("featuresCol"))
-        for step in self._steps:
-            prepared = step.apply(prepared)
+        prepared = self._prepared(queries)
         question = search.Question(
             prepared.features,
             self.getK(),
@@ -67,9 +68,15 @@ class SearchModel(SearchParams, FittedModel):
         answered = search.search(self._plan, prepared.table, question, answers)
         return answered.drop(*prepared.scratch) if prepared.scratch else answered
 
+    def _prepared(self, queries: DataFrame) -> Prepared:
+        prepared = Prepared(queries, self._names("featuresCol"))
+        for step in self._steps:
+            prepared = step.apply(prepared)
+        return prepared
+
     def _calibration(self) -> Calibration:
         """The reach that the recall needs depends on k and the radius, which may yet change."""
-        k = min(self.getK(), self.storedRows)
+        k = min(self.getK(), self._plan.summary.rows)
         bound = search.score_bound(self._plan.encoder.recipe.metric, self.getRadius())
         if (k, bound) not in self._calibrations:
             self._calibrations[k, bound] = calibrate(self._plan, k, bound, self.getRecall())
@@ -102,6 +109,7 @@ class SearchEstimator(SearchParams, Estimator, Generic[Fitted]):
         model = self._copyValues(
             self._model(search.fit(stored, settings), steps, features, self._fixed_by_fit())
         )
+        model._prepared_rows = None if stored is dataset else stored
         if model.skippedRows:
             logger.warning("Left out %s stored rows with invalid values.", f"{model.skippedRows:,}")
         return model
@@ -110,7 +118,13 @@ class SearchEstimator(SearchParams, Estimator, Generic[Fitted]):
         self, stored: DataFrame, settings: Settings
     ) -> tuple[list[Step], DataFrame, Settings]:
         """The steps that queries must take, and the table and settings that the search gets."""
-        return [], stored, settings
+        if learn_metric := self._is("learnMetric", True):
+            require_scikit_learn()
+        target_codes, smote = self._is("encoding", "target"), self._is("balance", "smote")
+        return prepare(stored, settings, target_codes, learn_metric, smote)
+
+    def _is(self, param: str, value: Any) -> bool:
+        return self.hasParam(param) and self.getOrDefault(param) == value
 
     def _label(self) -> dict[str, Any]:
         return {}

@@ -8,6 +8,7 @@ from pyspark.sql import types as T
 
 from knnspark.ml.base import SearchEstimator, SearchModel
 from knnspark.ml.params import ClassifierParams
+from knnspark.ml.tuning.scoring import class_name
 from knnspark.spark.answers import Vote
 from knnspark.spark.search import Answer
 
@@ -19,11 +20,21 @@ class KNNClassificationModel(ClassifierParams, SearchModel):
     def classes(self) -> list[Any]:
         return cast(pa.Array, self._plan.encoder.classes).to_pylist()
 
+    @property
+    def syntheticRows(self) -> int:
+        """How many rows `balance` added. They are not counted in `storedRows`."""
+        return self._plan.summary.rows - self.storedRows
+
+    @property
+    def _class_names(self) -> list[str | None]:
+        return list(map(class_name, self.classes))
+
     def _predictions(self) -> list[Answer]:
         label = cast(T.StructField, self._plan.summary.layout.label)
         outputs = [T.StructField(self.getPredictionCol(), label.dataType)]
         if self.getProbabilityCol():
-            outputs.append(T.StructField(self.getProbabilityCol(), VectorUDT()))
+            order = {"classes": self._class_names}
+            outputs.append(T.StructField(self.getProbabilityCol(), VectorUDT(), metadata=order))
         return [Vote(outputs, self._plan.encoder.classes, self.getWeights())]
 
 

@@ -16,6 +16,7 @@ MAX_K = 100_000
 _FIXED_BY_FIT = (
     *("categoricalCols", "idCol", "includeCols", "groupCols"),
     *("metric", "p", "scaling", "recall", "hashing", "plan", "seed"),
+    *("encoding", "balance", "learnMetric"),
 )
 
 
@@ -81,7 +82,8 @@ class FittedModel(CommonParams, Model):
 
     @property
     def storedRows(self) -> int:
-        return self._plan.summary.rows
+        summary = self._plan.summary
+        return summary.layout.settings.real_rows or summary.rows
 
     @property
     def skippedRows(self) -> int:

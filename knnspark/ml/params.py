@@ -64,9 +64,13 @@ class WeightParams(CommonParams):
 class PredictorParams(SearchParams, WeightParams):
     labelCol = column("labelCol", "label", "the column to predict")
     predictionCol = column("predictionCol", "prediction", "the output column for the prediction")
+    encoding = choice("encoding", ("onehot", "target"), "how categories become numbers")
+    learnMetric = switch("learnMetric", "learn from the labels how much each direction counts")
 
     getLabelCol, setLabelCol = accessors(labelCol)
     getPredictionCol, setPredictionCol = accessors(predictionCol)
+    getEncoding, setEncoding = accessors(encoding)
+    getLearnMetric, setLearnMetric = accessors(learnMetric)
 
     def _check_together(self) -> None:
         super()._check_together()
@@ -77,12 +81,19 @@ class PredictorParams(SearchParams, WeightParams):
                 'weights="distance" needs distances of 0 or more, which metric="dot" does not '
                 'give. Use uniform weights, or metric="cosine".'
             )
+        if self.getLearnMetric() and self.getMetric() in ("dot", "haversine"):
+            raise ParamError(
+                f'learnMetric reshapes the features, which metric="{self.getMetric()}" must take '
+                "as they are. Use another metric."
+            )
 
 
 class ClassifierParams(PredictorParams):
     probabilityCol = column("probabilityCol", "probability", "the output column for class shares")
+    balance = choice("balance", ("none", "smote"), "whether smaller classes get synthetic rows")
 
     getProbabilityCol, setProbabilityCol = accessors(probabilityCol)
+    getBalance, setBalance = accessors(balance)
 
 
 class NeighborsParams(SearchParams):

@@ -9,9 +9,10 @@ import pyarrow.compute as pc
 from knnspark.core.donors import DONOR_METRICS
 from knnspark.core.index import Recipe
 from knnspark.core.metrics import CATEGORY_COORDINATES, Metric, metric_class
+from knnspark.core.projection import Projection
 from knnspark.core.tables import Points, Rows
 from knnspark.errors import DataError
-from knnspark.spark.stored import LABEL, Batch
+from knnspark.spark.stored import LABEL, Batch, Layout
 from knnspark.spark.summary import Summary, scaled_dimensions
 
 POINT = "point"
@@ -24,6 +25,7 @@ class Encoder:
     vocabularies: list[pa.Array]
     classes: pa.Array | None
     has_gaps: bool
+    projection: Projection | None
 
     @classmethod
     def fit(cls, summary: Summary) -> "Encoder":
@@ -32,16 +34,16 @@ class Encoder:
             raise DataError(
                 f"All {summary.skipped:,} stored rows have a null, NaN or infinite value."
             )
-        declared = {name.lower() for name in settings.categorical}
-        for column, values in zip(layout.features.categorical, summary.vocabularies, strict=True):
-            if column.name.lower() not in declared:
-                _refuse_numbers_as_text(column.name, values)
+        refuse_numbers_as_text(layout, summary.vocabularies)
         recipe = Recipe(_metric(summary), settings.hashing, layout.id is not None, settings.seed)
         classes = None if summary.classes is None else summary.classes.sort()
-        known = [v.drop_null() if settings.has_gaps else v for v in summary.vocabularies]
-        return cls(recipe, [values.sort() for values in known], classes, settings.has_gaps)
+        return cls(recipe, _vocabularies(summary), classes, settings.has_gaps, settings.projection)
 
     def points(self, numbers: Points, categories: list[pa.ChunkedArray]) -> Points:
+        points = self._with_codes(numbers, categories)
+        return self.projection(points) if self.projection else points
+
+    def _with_codes(self, numbers: Points, categories: list[pa.ChunkedArray]) -> Points:
         if not categories:
             return numbers
         codes = np.column_stack(list(map(_codes, categories, self.vocabularies))).astype(float)
@@ -66,9 +68,20 @@ def _codes(values: pa.ChunkedArray, known: pa.Array) -> np.ndarray:
     return pc.index_in(values, known.cast(values.type)).fill_null(-1).to_numpy()
 
 
+def _vocabularies(summary: Summary) -> list[pa.Array]:
+    settings = summary.layout.settings
+    if settings.projection:
+        return [pa.array(values, pa.string()) for values in settings.projection.vocabularies]
+    return [(v.drop_null() if settings.has_gaps else v).sort() for v in summary.vocabularies]
+
+
 def _metric(summary: Summary) -> Metric:
-    layout, moments = summary.layout, summary.moments
-    settings, scaled = layout.settings, scaled_dimensions(layout)
+    layout, settings = summary.layout, summary.layout.settings
+    kind = DONOR_METRICS.get(settings.metric) or metric_class(settings.metric, settings.p)
+    if settings.projection:
+        width = settings.projection.width
+        return kind(np.zeros(width), np.ones(width), np.zeros(0, np.int64), float(settings.p))
+    moments, scaled = settings.moments or summary.moments, scaled_dimensions(layout)
     minmax = settings.scaling == "minmax"
     spreads = moments.high - moments.low if minmax else moments.deviations()
     offset, factor = np.zeros(layout.features.width), np.ones(layout.features.width)
@@ -87,11 +100,17 @@ def _metric(summary: Summary) -> Metric:
     extents = np.maximum(moments.high - offset[scaled], offset[scaled] - moments.low)
     unscaled = summary.longest**2 if len(scaled) < len(factor) else 0.0
     longest = np.sqrt(unscaled + ((extents * factor[scaled]) ** 2).sum() + len(slots)) * (1 + 1e-9)
-    kind = DONOR_METRICS.get(settings.metric) or metric_class(settings.metric, settings.p)
     return kind(offset, factor, slots, float(settings.p), float(longest))
 
 
-def _refuse_numbers_as_text(name: str, vocabulary: pa.Array) -> None:
+def refuse_numbers_as_text(layout: Layout, vocabularies: list[pa.Array]) -> None:
+    declared = {name.lower() for name in layout.settings.categorical}
+    for column, values in zip(layout.features.categorical, vocabularies, strict=True):
+        if column.name.lower() not in declared:
+            _refuse_numbers(column.name, values)
+
+
+def _refuse_numbers(name: str, vocabulary: pa.Array) -> None:
     values = vocabulary.drop_null().sort()
     numeric = pc.match_substring_regex(values, _NUMBER)
     if 2 * (pc.sum(numeric).as_py() or 0) > len(values):

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from knnspark.core.donors import DONOR_METRICS
+from knnspark.core.moments import Moments
+from knnspark.core.projection import Projection
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,10 @@ class Settings:
     plan: str = "auto"
     keep_invalid: bool = False
     seed: int = 0
+    projection: Projection | None = None  # a learned metric, which takes the place of scaling
+    moments: Moments | None = None  # what to scale by, if not by the table's own
+    synthetic: str | None = None  # a column with a random long for each synthetic row, else null
+    real_rows: int | None = None  # how many of the valid rows are not synthetic
 
     @property
     def has_gaps(self) -> bool:

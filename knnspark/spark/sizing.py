@@ -34,6 +34,8 @@ def measure(stored: DataFrame, layout: Layout) -> Size:
     else:
         copy = 4 if features.width <= _WIDEST_FULL_COPY else 2
         fixed += features.width * (features.dtype.itemsize + copy)
+    if projection := layout.settings.projection:
+        fixed += 12 * max(projection.width - features.width, 0) + 4 * features.width
     if layout.settings.has_gaps:
         fixed += 12 * len(features.columns)  # a donor's values and its flags
     ((rows, *sums),) = stored.select(F.count(F.lit(1)), *map(F.sum, varying)).collect()

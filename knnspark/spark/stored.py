@@ -1,6 +1,7 @@
 """Reading the stored table: the columns to select, and what their Arrow batches hold."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -77,7 +78,9 @@ class Layout:
         features = [quoted(name).alias(f"feature{i}") for i, name in enumerate(self.features.names)]
         others = self._hashes(stored) | {key: quoted(f.name) for key, f in self.listed.items()}
         if self.label:
-            others[LABEL] = self._label(self.label)
+            others[LABEL] = self.labels()
+        if self.settings.synthetic:
+            others |= self._anonymous(others, F.col(self.settings.synthetic))
         return stored.select(*features, *(column.alias(key) for key, column in others.items()))
 
     def read(self, table: pa.Table) -> Batch:
@@ -121,7 +124,14 @@ class Layout:
         }
         return {key: hashes.hashed(f, self.settings.seed) for key, f in sources.items() if f}
 
-    def _label(self, label: T.StructField) -> Column:
+    def _anonymous(self, columns: dict[str, Column], synthetic: Column) -> dict[str, Column]:
+        """Synthetic rows have no id. Each has its own name, or they would all win or lose ties."""
+        ids = {ID: F.when(synthetic.isNull(), columns[ID])} if self.id else {}
+        return {"name": F.coalesce(synthetic, columns["name"]), **ids}
+
+    def labels(self) -> Column:
+        """Null where they are invalid."""
+        label = cast(T.StructField, self.label)
         column = quoted(label.name).cast("double") if self.settings.targets else quoted(label.name)
         if self.settings.targets or isinstance(label.dataType, T.FloatType | T.DoubleType):
             # NaN sorts above infinity. Adding zero makes one class of -0.0 and 0.0.

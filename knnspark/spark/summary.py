@@ -79,7 +79,8 @@ def scaled_dimensions(layout: Layout) -> np.ndarray:
     settings, features = layout.settings, layout.features
     if settings.has_gaps:
         return np.arange(features.width)  # their means are needed, even if they are not scaled
-    scaling = "none" if settings.metric == "haversine" else settings.scaling
+    unscaled = settings.metric == "haversine" or settings.projection
+    scaling = "none" if unscaled else settings.scaling
     if features.sparse and scaling in ("standard", "minmax"):
         raise DataError(
             f'scaling="{scaling}" would make the sparse features {features.names} dense. '

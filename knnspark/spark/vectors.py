@@ -13,7 +13,7 @@ from pyspark.sql import types as T
 from knnspark.errors import DataError
 from knnspark.spark.columns import quoted
 
-_DENSE = 1
+_SPARSE, _DENSE = 0, 1
 
 
 def is_vector(kind: T.DataType) -> bool:
@@ -98,6 +98,19 @@ def as_vectors(rows: np.ndarray, nulls: np.ndarray) -> pa.Array:
         "values": as_lists(pa.array(rows.ravel()), np.full(count, width)),
     }
     return pa.StructArray.from_arrays(list(parts.values()), list(parts), mask=pa.array(nulls))
+
+
+def as_sparse_vectors(rows: Any) -> pa.Array:
+    rows = rows.sorted_indices()
+    count, width = rows.shape
+    lengths = np.diff(rows.indptr)
+    parts = {
+        "type": pa.array(np.full(count, _SPARSE, np.int8)),
+        "size": pa.array(np.full(count, width, np.int32)),
+        "indices": as_lists(pa.array(rows.indices.astype(np.int32)), lengths),
+        "values": as_lists(pa.array(rows.data), lengths),
+    }
+    return pa.StructArray.from_arrays(list(parts.values()), list(parts))
 
 
 def _mask(flags: pa.Array) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from pyspark.ml.linalg import Vectors
+from pyspark.sql import functions as F
 
 from knnspark import KNNClassifier, NearestNeighbors, reference
 from knnspark.cli.validation import Validation, validate
@@ -168,3 +169,23 @@ def test_a_real_search_passes_with_known_unseen_and_null_categories(spark, featu
 def test_an_empty_output_has_nothing_to_check(spark):
     stored, scored = table(spark, "a int", [1]), table(spark, f"a int, {NEIGHBORS}", [], [])
     assert validate(Settings(["a"]), stored, scored, 5) == Validation(0, [])
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"encoding": "target", "balance": "smote"},
+        pytest.param({"learnMetric": True, "balance": "smote"}, marks=pytest.mark.slow),
+    ],
+    ids=["codes", "learned"],
+)
+def test_a_prepared_model_is_checked_on_its_prepared_rows(spark, params):
+    schema = "a double, b double, c string, y string"
+    stored = table(spark, schema, *STORED.T, LABELS[::-1], ["rare"] * 12 + ["common"] * 48)
+    queries = table(spark, "a double, b double, c string", *QUERIES.T, LABELS[:12])
+    features = {"featuresCol": ["a", "b", "c"], "labelCol": "y"}
+    model = KNNClassifier(idCol="id", neighborsCol="near", **features, **params).fit(stored)
+    scored = model.transform(queries)
+    spoiled = scored.withColumn("prediction", F.expr("if(id = 4, 'z', prediction)"))
+
+    assert_caught(validate(model, stored, spoiled, 100), {4: "predicted z"})
