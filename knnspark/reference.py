@@ -33,9 +33,10 @@ class Statistics:
         present = ~np.isnan(values)
         rows = present.sum(0)
         mean = values.sum(0, where=present) / np.maximum(rows, 1)
-        variance = np.square(values - mean).sum(0, where=present) / np.maximum(rows, 1)
         low = values.min(0, where=present, initial=np.inf)
         high = values.max(0, where=present, initial=-np.inf)
+        mean = np.where(low == high, low, mean)  # Or a column that is always 0.7 would vary.
+        variance = np.square(values - mean).sum(0, where=present) / np.maximum(rows, 1)
         return cls(rows, mean, variance, low, high)
 
     def __add__(self, other: "Statistics") -> "Statistics":
@@ -51,7 +52,6 @@ class Statistics:
 
     def scale(self, scaling: str) -> np.ndarray:
         spreads = {"standard": np.sqrt(self.variance), "minmax": self.high - self.low, "none": 1.0}
-        # Not `variance == 0`: rounding leaves a column that is always 0.7 with a residue.
         return np.where(self.low >= self.high, 1.0, spreads[scaling])
 
 
@@ -183,6 +183,10 @@ class Census:
         counts = {at: mine + other.categories[at] for at, mine in self.categories.items()}
         return Census(self.statistics + other.statistics, counts)
 
+    def clues(self, query: np.ndarray) -> list[int]:
+        """The columns that both the query and some stored row have."""
+        return np.flatnonzero(~np.isnan(query) & (self.statistics.rows > 0)).tolist()
+
     def costs(self, column: int, value: float, cells: np.ndarray, scale: float) -> np.ndarray:
         """Squared distances from a query's value to stored cells. A gap costs the average."""
         known = self.statistics
@@ -203,7 +207,7 @@ def donor_distances(
     """From one row with gaps to each stored row. Infinite where there is nothing to compare."""
     scales = np.broadcast_to(np.asarray(scale, np.float64), len(query))
     total, compared = np.zeros(len(stored)), np.zeros(len(stored))
-    for column in np.flatnonzero(~np.isnan(query) & (census.statistics.rows > 0)).tolist():
+    for column in census.clues(query):
         cells = stored[:, column]
         counts = {"expected": True, "nan_euclidean": ~np.isnan(cells)}[metric]
         total += counts * census.costs(column, query[column], cells, scales[column])
@@ -236,15 +240,19 @@ def impute(
         for column in np.flatnonzero(np.isnan(queries[row])):
             donates = ~np.isnan(stored[:, column]) & (True if allowed is None else allowed[row])
             donors, near = _donors(np.flatnonzero(donates), away[donates], k, radius)
+            if np.isinf(away[donates]).all() and may_take_any_donor(queries[row], census, radius):
+                donors, near = np.flatnonzero(donates), np.zeros(donates.sum())
             if len(donors):
                 combine = vote if column in categorical else mean
                 filled[row, column] = combine(stored[donors, column].tolist(), near, weighting)
     return filled
 
 
+def may_take_any_donor(query: np.ndarray, census: Census, radius: float | None) -> bool:
+    """A radius rules out donors that cannot be compared, unless the query has no clue at all."""
+    return radius is None or not census.clues(query)
+
+
 def _donors(keys: np.ndarray, distances: np.ndarray, k: int, radius: float | None) -> Neighbors:
-    comparable = np.isfinite(distances)
-    if not comparable.any():
-        return Neighbors(keys, np.zeros(len(keys)))
-    kept = comparable if radius is None else distances <= radius
+    kept = np.isfinite(distances) if radius is None else distances <= radius
     return _nearest(keys[kept], distances[kept], k)

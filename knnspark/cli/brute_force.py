@@ -18,13 +18,14 @@ from scipy import sparse
 from scipy.sparse.linalg import norm
 
 from knnspark import reference
+from knnspark.cli import contenders
+from knnspark.cli.contenders import Batches, Pairs
 from knnspark.cli.judge import Judge
 from knnspark.cli.plain_rows import Rows, dense, side_by_side
 from knnspark.reference import Statistics
 from knnspark.spark.arrow import collect
 
 CELLS_IN_A_CHUNK = 2_000_000
-Batches = Iterator[pa.RecordBatch]
 
 
 @dataclass(frozen=True)
@@ -125,17 +126,12 @@ class Search:
     def run(self, stored: DataFrame) -> pd.DataFrame:
         """The pairs (query, id, label, distance, listed) that `Judge` needs, nearest first."""
 
-        def scan(batches: Batches) -> Batches:
+        def pairs_in(batches: Batches) -> Pairs:
             cells_per_row = max(len(self.queries.ids), self.space.scaled.sum())
-            return self._keep_contenders(map(self._pairs, _chunks(batches, cells_per_row)))
+            return map(self._pairs, _chunks(batches, cells_per_row))
 
-        def merge(batches: Batches) -> Batches:
-            return self._keep_contenders(batch.to_pandas() for batch in batches)
-
-        label = stored.schema["label"].dataType.simpleString()
-        schema = f"query long, id long, label {label}, distance double, listed boolean"
-        pairs = stored.mapInArrow(scan, schema).repartition(1).mapInArrow(merge, schema)
-        return collect(pairs).to_pandas().sort_values(["query", "distance"])
+        label_type = stored.schema["label"].dataType.simpleString()
+        return contenders.gather(stored, pairs_in, label_type, self.judge)
 
     def _pairs(self, stored: Rows) -> pd.DataFrame:
         allowed = self.queries.groups[:, None] == stored.groups
@@ -143,34 +139,10 @@ class Search:
             allowed &= self.queries.ids[:, None] != stored.ids
         distances = self.space.distances(self.queries, stored)
         distances[~allowed] = np.inf
-        last = min(self.judge.k, len(stored.ids)) - 1
-        limits = np.partition(distances, last)[:, [last]]
 
         listed = np.zeros_like(allowed)
         places = self.listed.merge(pd.DataFrame({"id": stored.ids}).reset_index(), on="id")
         listed[places["query"], places["index"]] = True
-        query, row = np.nonzero(
-            allowed & (listed | (distances <= limits + self.judge.slack(limits)))
-        )
+        query, row = np.nonzero(allowed & (listed | contenders.within_reach(distances, self.judge)))
         pairs = {"query": query, "id": stored.ids[row], "label": stored.labels[row]}
         return pd.DataFrame(pairs).assign(distance=distances[query, row], listed=listed[query, row])
-
-    def _keep_contenders(self, chunks: Iterator[pd.DataFrame]) -> Batches:
-        kept = None
-        for pairs in chunks:
-            kept = self._contenders(pd.concat([kept, pairs], ignore_index=True))
-        if kept is not None and len(kept):
-            yield pa.RecordBatch.from_pandas(kept, preserve_index=False)
-
-    def _contenders(self, pairs: pd.DataFrame) -> pd.DataFrame:
-        """The k nearest, the listed, and as many tied rows as could sway a prediction."""
-        k, pairs = self.judge.k, pairs.sort_values("distance")
-        nearest = pairs.groupby("query").cumcount() < k
-        limits = pairs["distance"].where(nearest).groupby(pairs["query"]).transform("max")
-        tied = pairs[self.judge.ties(pairs["distance"], limits)]
-        if tied["label"].dtype.kind == "f":
-            targets = tied.groupby("query")["label"]
-            ranks = np.minimum(targets.rank("first"), targets.rank("first", ascending=False))
-        else:
-            ranks = tied.groupby(["query", "label"]).cumcount() + 1
-        return pairs[nearest | pairs["listed"] | pairs.index.isin(tied.index[ranks <= k])]

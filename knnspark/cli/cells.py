@@ -28,6 +28,7 @@ class TextOptions:
 
 class Use(Enum):
     FEATURE = auto()
+    FILL = auto()  # a feature that stays whole if it is, and has no type if it has no value
     CATEGORY = auto()
     NUMBER = auto()
     CLASS = auto()
@@ -57,9 +58,11 @@ class Survey:
     counts: Counter[Looks] = field(default_factory=Counter)
     examples: dict[Looks, str] = field(default_factory=dict)
 
+    def is_empty(self) -> bool:
+        return set(self.counts) <= {Looks.GAP}
+
     def is_all(self, *looks: Looks) -> bool:
-        found = set(self.counts) - {Looks.GAP}
-        return bool(found) and found <= set(looks)
+        return not self.is_empty() and set(self.counts) <= {Looks.GAP, *looks}
 
     def is_mostly_numbers(self) -> bool:
         numbers = sum(self.counts[looks] for looks in [*_NUMBERS, Looks.FORMATTED])
@@ -78,7 +81,9 @@ class Typist:
 
     def _typed(self, name: str, use: Use, survey: Survey) -> Column:
         text = quoted(name)
-        if use in (Use.CLASS, Use.FILTER) and survey.is_all(Looks.WHOLE):
+        if use is Use.FILL and survey.is_empty():
+            return F.lit(None)
+        if survey.is_all(*self._whole_looks(use)):
             return F.regexp_replace(self._number(text), r"\.0*$", "").cast("long")
         if use is Use.CLASS:
             return F.when(_trimmed(text) != "", _trimmed(text))
@@ -86,10 +91,16 @@ class Typist:
             return self._unless_gap(_trimmed(text)).cast("boolean")
         if use is Use.FILTER and not survey.is_all(*_NUMBERS - {Looks.CODE}):
             return text
-        if use is Use.FEATURE and not survey.is_mostly_numbers():
+        if use in (Use.FEATURE, Use.FILL) and not survey.is_mostly_numbers():
             return text
         self._require_numbers(name, survey)
         return self._number(text).cast("double")
+
+    def _whole_looks(self, use: Use) -> list[Looks]:
+        """A column whose cells all look like this is read as long."""
+        if use is Use.FILL:
+            return [Looks.WHOLE, Looks.CODE, *[Looks.GROUPED] * (self.options.decimal == ",")]
+        return [Looks.WHOLE] if use in (Use.CLASS, Use.FILTER) else []
 
     def _require_numbers(self, name: str, survey: Survey) -> None:
         for looks in (Looks.FORMATTED, Looks.WORDS, Looks.BOOLEAN):

@@ -36,7 +36,12 @@ class Layout:
 
 
 def read_csv(
-    spark: SparkSession, files: list[Place], base: Place, text: TextOptions, wanted: Sequence[str]
+    spark: SparkSession,
+    files: list[Place],
+    base: Place,
+    text: TextOptions,
+    wanted: Sequence[str],
+    optional: Sequence[str],
 ) -> tuple[DataFrame, set[str]]:
     """The rows, with a FAULT column that says what is wrong with each, and the delimiters used."""
     groups = defaultdict(list)
@@ -45,9 +50,9 @@ def read_csv(
             groups[layout].append(file)
     if not groups:
         return spark.range(0).select(), set()
-    _require_same_columns(groups)
+    _require_same_columns(groups, optional)
     tables = [_read_alike(spark, alike, base, layout, text) for layout, alike in groups.items()]
-    table = reduce(lambda some, more: some.unionByName(more), tables)
+    table = reduce(lambda some, more: some.unionByName(more, bool(optional)), tables)
     # Quoted cells may hold line breaks, so one task reads a whole file. The search needs more.
     tasks = sum(file.size() for file in files) // _TASK_BYTES
     table = table.repartition(tasks) if tasks > len(files) else table
@@ -105,10 +110,10 @@ def _mentions(line: str, name: str) -> bool:
     return bool(re.search(cell, line, re.IGNORECASE))
 
 
-def _require_same_columns(groups: dict[Layout, list[Place]]) -> None:
+def _require_same_columns(groups: dict[Layout, list[Place]], optional: Sequence[str]) -> None:
     (first, [first_file, *_]), *others = groups.items()
     for layout, [file, *_] in others:
-        if odd := sorted(filter(None, set(first.header) ^ set(layout.header))):
+        if odd := sorted((set(first.header) ^ set(layout.header)) - {"", *optional}):
             raise DataError(
                 f"{first_file} and {file} have different columns: "
                 f"only one has {', '.join(map(repr, odd[:10]))}."

@@ -97,7 +97,9 @@ class Judge:
             return f"is predicted {winner}, but the reference gives {expected}"
         return f"has confidence {confidence}, not {reference.shares(*nearest)[winner]}"
 
-    def mean_fault(self, mean: float | None, targets: np.ndarray, truth: np.ndarray) -> str | None:
+    def mean_fault(
+        self, mean: float | None, targets: np.ndarray, truth: np.ndarray, rounding: float = 0
+    ) -> str | None:
         """Where rows tie, anything from the lowest to the highest reachable mean passes."""
 
         def mean_of(rows: np.ndarray) -> Any:
@@ -108,7 +110,7 @@ class Judge:
         for certain, tied, places in self._contests(truth):
             rising = tied[np.argsort(targets[tied])]
             low, high = (mean_of(np.r_[certain, rows[:places]]) for rows in (rising, rising[::-1]))
-            slack = VOTE_SLACK * np.ptp(targets) + RELATIVE_SLACK * abs(high)
+            slack = VOTE_SLACK * np.ptp(targets) + RELATIVE_SLACK * abs(high) + rounding
             if mean is not None and low - slack <= mean <= high + slack:
                 return None
         expected = mean_of(np.arange(self.lengths(truth)[-1]))

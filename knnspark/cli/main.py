@@ -12,6 +12,8 @@ JOBS = {
     "classify": ("scoring:classify", "predict each query's class by its neighbours' vote"),
     "regress": ("scoring:regress", "predict a number for each query from its neighbours' mean"),
     "neighbors": ("scoring:neighbors", "list the stored rows nearest to each query"),
+    "impute": ("imputing:impute", "fill each gap in a table from the rows most like its own"),
+    "tune": ("tuning:tune", "choose the settings for classify or regress, and report why"),
 }
 MISTAKE, MISMATCH, INTERRUPTED = 2, 3, 130
 

@@ -48,6 +48,7 @@ class Output:
     spark: SparkSession
     settings: OutputSettings
     staging: Staging
+    optional: Sequence[str] = ()  # The columns that the earlier rows need not have.
 
     @property
     def place(self) -> Place:
@@ -93,7 +94,10 @@ class Output:
                 if self.settings.mode == OVERWRITE_PARTITIONS:
                     paths = sorted({path.rpartition("/")[0] for path in paths})
                     self._refuse_losing_rows(paths, where)
-            self.staging.swap(paths)
+            self._swap(paths)
+
+    def _swap(self, paths: list[str]) -> None:
+        self.staging.swap(paths)
 
     def _blamed(self) -> AbstractContextManager[None]:
         return blamed_on(f"--output {self.place}")
@@ -111,23 +115,28 @@ class Output:
         _require_same("partition columns", self.place.partition_keys(file), keys)
         if self.format == PARQUET:
             earlier = self.spark.read.parquet(file.literal).dtypes
-            now = [column for column in table.dtypes if column[0] not in keys]
+            absent = [*keys, *set(self.optional) - dict(earlier).keys()]
+            now = [column for column in table.dtypes if column[0] not in absent]
             _require_same("columns", sorted(map(" ".join, earlier)), sorted(map(" ".join, now)))
         elif self.format == CSV and (layout := sniff(file, TextOptions())):
-            names = [name for name in table.columns if name not in keys]
+            absent = [*keys, *set(self.optional) - set(layout.header)]
+            names = [name for name in table.columns if name not in absent]
             _require_same("columns", list(layout.header), names)
 
     def _refuse_losing_rows(self, partitions: list[str], where: str | None) -> None:
-        replaced = [self.place / path for path in partitions if (self.place / path).exists()]
-        if not (where and replaced):
+        if not where:
             return
-        earlier = Source("its earlier rows in", self.place, replaced, self.format, TextOptions())
-        left_out = earlier.read(self.spark, {}, f"not coalesce(({where}\n), false)").rows
-        if not left_out.isEmpty():
+        if not self._earlier_rows(partitions, f"not coalesce(({where}\n), false)").isEmpty():
             raise ParamError(
                 "The partitions to replace also hold rows that --where leaves out, which would "
                 "be lost. Pick whole partitions, or partition by the columns that --where tests."
             )
+
+    def _earlier_rows(self, paths: list[str], where: str | None = None) -> DataFrame:
+        places = [self.place / path for path in paths if (self.place / path).exists()]
+        called = "its earlier rows in"
+        earlier = Source(called, self.place, places, self.format, TextOptions(), self.optional)
+        return earlier.read(self.spark, {}, where).rows
 
 
 @contextmanager

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import StringType
+from pyspark.sql.types import NullType, StringType, StructField, StructType
 
 from knnspark.cli.cells import FAULT, TextOptions, Typist, Use
 from knnspark.cli.csv_files import read_csv
@@ -18,6 +20,8 @@ from knnspark.errors import DataError
 from knnspark.spark.columns import quoted, resolve
 
 _ROW = "_knnspark_row"
+# The partition values that Spark, having given them a type, would write back as they were.
+_SAFE_TO_TYPE = re.compile(r"0|-?[1-9]\d*|\d{4}-\d\d-\d\d|__HIVE_DEFAULT_PARTITION__")
 _ADVICE = {
     PARQUET: "It was read as Parquet; an extension or a format flag can say otherwise.",
     CSV: "In CSV, a quote inside a quoted cell must be doubled, unless --escape says otherwise.",
@@ -63,6 +67,7 @@ class Source:
     places: list[Place]
     format: str
     text: TextOptions
+    optional: Sequence[str] = ()  # The columns that only some of its CSV files need have.
 
     @classmethod
     def find(
@@ -77,9 +82,17 @@ class Source:
                 base = base.parent
             for place in places:
                 place.refuse_delta()
-            first = next(filter(None, (place.first_data_file() for place in places)), None)
+            first = _first_data_file(places)
             format = format or format_by_extension(base) or format_by_extension(first or base)
         return cls(flag, base, places, format or PARQUET, text)
+
+    @cached_property
+    def partition_keys(self) -> list[str]:
+        first = _first_data_file(self.places)
+        return self.base.partition_keys(first) if first else []
+
+    def data_files(self) -> list[Place]:
+        return [file for place in self.places for file in place.data_files()]
 
     def read(
         self,
@@ -96,36 +109,51 @@ class Source:
             uses = {resolve(table.drop(FAULT), name).name: use for name, use in uses.items()}
             if where:
                 table = self._pick(table, where, typist)
-            if self.format == PARQUET:
-                return Input(table)
-            typed = typist.typed(table, self._untyped(table, uses))
-        kept = filter(keeps_text, typed if self.format == CSV else ())
+            untyped = self._untyped(table, uses)
+            typed = typist.typed(table, untyped) if untyped or self.format == CSV else {}
+        kept = [name for name in typed if self._is_text(name) and keeps_text(name)]
         text_of = {name: f"_knnspark_text_{position}" for position, name in enumerate(kept)}
         copies = [quoted(name).alias(copy) for name, copy in text_of.items()]
         return Input(table.select(*_replacing(table, typed), *copies), text_of)
 
+    def _is_text(self, column: str) -> bool:
+        return self.format == CSV or column in self.partition_keys
+
     def _open(self, spark: SparkSession, wanted: Sequence[str]) -> tuple[DataFrame, Typist]:
-        if not any(place.first_data_file() for place in self.places):
+        if not _first_data_file(self.places):
             return spark.range(0).select(), Typist(self.text)
         if self.format == CSV:
-            files = [file for place in self.places for file in place.data_files()]
-            table, delimiters = read_csv(spark, files, self.base, self.text, wanted)
+            files = self.data_files()
+            table, delimiters = read_csv(spark, files, self.base, self.text, wanted, self.optional)
             return table, Typist(self.text, comma_may_be_decimal=";" in delimiters)
-        if self.format == PARQUET:
-            return self._load(spark), Typist(self.text)
-        table = self._load(spark, columnNameOfCorruptRecord=FAULT)
+        # Unmerged, the columns would be those of whichever Parquet file comes first.
+        table = self._load(spark, mergeSchema="true", columnNameOfCorruptRecord=FAULT)
         if FAULT in table.columns:
             # Spark refuses a query on broken lines alone, so it gets one more column to read.
-            schema = f"{_ROW} string, {FAULT} string"
-            lines = self._load(spark, schema=schema, columnNameOfCorruptRecord=FAULT)
+            two = f"{_ROW} string, {FAULT} string"
+            lines = self._load(spark, schema=two, columnNameOfCorruptRecord=FAULT)
             [(_, line)] = lines.select(_ROW, FAULT).dropna(subset=FAULT).take(1)
             raise DataError(
                 f"The line {line[:80]!r} is not a whole JSON object. "
                 "JSON Lines has one on each line, in UTF-8."
             )
+        if (schema := self._with_partitions_as_typed(table)) != table.schema:
+            table = self._load(spark, schema=schema)
         return table.withColumn(FAULT, F.lit(None).cast("string")), Typist(self.text)
 
-    def _load(self, spark: SparkSession, **options: str) -> DataFrame:
+    def _with_partitions_as_typed(self, table: DataFrame) -> StructType:
+        """Spark would read the folder store=00123 as a number, and write it as store=123."""
+        keys = self.partition_keys
+        paths = {file.rpartition("/")[0] for file in table.inputFiles()} if keys else set()
+        values = [re.findall(r"/[^/=]*=([^/]*)", path)[-len(keys) :] for path in paths]
+        columns = zip(keys, zip(*values, strict=False), strict=False)
+        as_text = {key for key, texts in columns if not all(map(_SAFE_TO_TYPE.fullmatch, texts))}
+        as_text |= {f.name for f in table.schema if f.name in keys and f.dataType == NullType()}
+        return StructType(
+            [StructField(f.name, StringType()) if f.name in as_text else f for f in table.schema]
+        )
+
+    def _load(self, spark: SparkSession, **options: Any) -> DataFrame:
         if self.places != [self.base]:
             options["basePath"] = self.base.uri
         return spark.read.load([place.literal for place in self.places], self.format, **options)
@@ -145,12 +173,17 @@ class Source:
 
     def _untyped(self, table: DataFrame, uses: dict[str, Use]) -> dict[str, Use]:
         """JSON has types of its own: there a quoted class is text, but a quoted 12 is a number."""
-        stays_text = {Use.CATEGORY} if self.format == CSV else {Use.CATEGORY, Use.CLASS}
         return {
             name: use
             for name, use in uses.items()
-            if isinstance(table.schema[name].dataType, StringType) and use not in stays_text
+            if isinstance(table.schema[name].dataType, StringType)
+            and use is not Use.CATEGORY
+            and (self._is_text(name) or (self.format == JSON and use is not Use.CLASS))
         }
+
+
+def _first_data_file(places: list[Place]) -> Place | None:
+    return next(filter(None, (place.first_data_file() for place in places)), None)
 
 
 def _names(sql: str, column: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import MISSING, dataclass
+from functools import partial
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -10,65 +11,40 @@ from pyspark.sql import functions as F
 import knnspark
 from knnspark.cli import results
 from knnspark.cli.cells import Use
-from knnspark.cli.failures import Mismatch, plain_errors
 from knnspark.cli.formats import CSV, FORMATS, PARQUET
-from knnspark.cli.output import Output, OutputSettings, opened_output
-from knnspark.cli.reading import Input, Source, TextSettings
-from knnspark.cli.session import job_session
-from knnspark.cli.settings import one_of, params_called_by_flag, parse, setting, switch
-from knnspark.cli.summary import Counts, Progress, Summary
-from knnspark.errors import DataError, ParamError
+from knnspark.cli.job import TableJob, TableSettings
+from knnspark.cli.output import Output, opened_output
+from knnspark.cli.reading import Input, Source
+from knnspark.cli.settings import one_of, setting, switch
+from knnspark.cli.summary import Counts, Summary
+from knnspark.errors import ParamError
 from knnspark.spark.columns import quoted
-
-_SHOWN_MISMATCHES = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoringSettings(TextSettings, OutputSettings):
+class ScoringSettings(TableSettings):
     stored: str = setting(str, MISSING, "the rows to search: a file, a folder or a pattern")
     queries: str = setting(str, MISSING, "the rows to answer")
-    stored_format: str | None = one_of(FORMATS, None, "if the extension of --stored does not say")
     queries_format: str | None = one_of(FORMATS, None, "if the extension of --queries does not say")
-    stored_where: str | None = setting(str, None, "an SQL condition that picks the stored rows")
-    where: str | None = setting(str, None, "an SQL condition that picks the queries")
     query_features: Sequence[str] = setting(list, (), "the queries' names for the features")
-    allow_empty: bool = switch("succeed even if there are no queries")
     explode: bool = switch("write a row for each neighbour; implied for CSV")
-    validate: int = setting(
-        int, 0, "check this many rows against brute force before publishing",
-        "a whole number, 0 or more", lambda rows: rows >= 0,
-    )  # fmt: skip
 
 
 def classify(argv: Sequence[str]) -> None:
-    _run("classify", knnspark.KNNClassifier, Use.CLASS, argv)
+    Scoring.main("classify", ScoringSettings, knnspark.KNNClassifier, argv, label_use=Use.CLASS)
 
 
 def regress(argv: Sequence[str]) -> None:
-    _run("regress", knnspark.KNNRegressor, Use.NUMBER, argv)
+    Scoring.main("regress", ScoringSettings, knnspark.KNNRegressor, argv, label_use=Use.NUMBER)
 
 
 def neighbors(argv: Sequence[str]) -> None:
-    _run("neighbors", knnspark.NearestNeighbors, None, argv)
-
-
-def _run(name: str, estimator: type, label_use: Use | None, argv: Sequence[str]) -> None:
-    progress = Progress()
-    settings = parse(name, ScoringSettings, estimator, argv)
-    with params_called_by_flag(estimator), plain_errors():
-        job = Scoring(name, settings, estimator(**settings.params), label_use, progress)
-        progress("Starting Spark")
-        with job_session(name, settings.spark_conf) as spark:
-            job.run(spark).report(spark, settings.summary)
+    Scoring.main("neighbors", ScoringSettings, knnspark.NearestNeighbors, argv, label_use=None)
 
 
 @dataclass(frozen=True)
-class Scoring:
-    name: str
-    settings: ScoringSettings
-    estimator: Any
+class Scoring(TableJob[ScoringSettings]):
     label_use: Use | None
-    progress: Progress
 
     def run(self, spark: SparkSession) -> Summary:
         sources = self._sources(spark)
@@ -85,7 +61,7 @@ class Scoring:
                 counts, validated = self._count(staged), self._validate(model, stored, scored)
             else:
                 output.stage_nothing()
-            self._require_queries(counts)
+            self._require_rows(counts, sources[1], "queries")
             self.progress("Publishing")
             output.publish(self.settings.where)
         return Summary.of(self.name, output.place, model, counts, validated, self.progress.seconds)
@@ -99,13 +75,6 @@ class Scoring:
                 f"--query-features names {len(self._query_features)} columns, "
                 f"but --features names {len(self._features)}."
             )
-
-    def _param(self, name: str) -> Any:
-        return self.estimator.getOrDefault(name) if self.estimator.hasParam(name) else None
-
-    def _names(self, param: str) -> list[str]:
-        names = self._param(param) or []
-        return [names] if isinstance(names, str) else names
 
     @property
     def _features(self) -> list[str]:
@@ -125,14 +94,11 @@ class Scoring:
     def _read(
         self, spark: SparkSession, stored_source: Source, query_source: Source, output: Output
     ) -> tuple[DataFrame, Input]:
-        categories = {name.lower() for name in self._names("categoricalCols")}
-        kinds = [Use.CATEGORY if f.lower() in categories else Use.FEATURE for f in self._features]
+        kinds = self._uses(self._features, Use.FEATURE)
         uses = dict(zip(self._features, kinds, strict=True))
         if self.label_use:
             uses[self._param("labelCol")] = self.label_use
-        stored = stored_source.read(spark, uses, self.settings.stored_where).rows
-        if not stored.columns:
-            raise DataError(f"--stored {stored_source.base} is empty.")
+        stored = self._read_stored(spark, stored_source, uses)
         uses = dict(zip(self._query_features, kinds, strict=True))
         queries = query_source.read(spark, uses, self.settings.where, output.keeps_text)
         return stored, queries
@@ -178,21 +144,9 @@ class Scoring:
         ).collect()
         return Counts(*row)
 
-    def _require_queries(self, counts: Counts) -> None:
-        if not (counts.rows_in or self.settings.allow_empty):
-            cause = "--where picks no rows" if self.settings.where else "--queries has no rows"
-            raise DataError(f"There are no queries: {cause}. If that is fine, give --allow-empty.")
-
     def _validate(self, model: Any, stored: DataFrame, scored: DataFrame) -> int:
         if not self.settings.validate:
             return 0
         from knnspark.cli.validation import validate
 
-        self.progress("Validating")
-        validation = validate(model, stored, scored, self.settings.validate)
-        if mismatches := validation.mismatches:
-            raise Mismatch(
-                f"{len(mismatches):,} of {validation.checked:,} rows checked differ from the "
-                "reference, so nothing was published.\n" + "\n".join(mismatches[:_SHOWN_MISMATCHES])
-            )
-        return validation.checked
+        return self._require_agreement(partial(validate, model, stored, scored))

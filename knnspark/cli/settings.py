@@ -17,7 +17,9 @@ from pyspark.ml.param import Param
 from knnspark.errors import KNNSparkError, ParamError
 from knnspark.ml.declarations import Allowed
 
-_SHORT_FLAGS = {"featuresCol": "--features", "labelCol": "--label", "idCol": "--id"}
+_SHORT_FLAGS = {
+    "featuresCol": "--features", "labelCol": "--label", "idCol": "--id", "inputCols": "--columns",
+}  # fmt: skip
 _METAVARS = {list: "A,B", int: "N", float: "X"}
 
 
@@ -88,7 +90,9 @@ class Option:
 
 
 def parse(job: str, schema: type[Settings], estimator: type, argv: Sequence[str]) -> Settings:
-    options = _own_options(schema) + _param_options(estimator)
+    options = _own_options(schema)
+    # A job's own setting takes the place of a Param of the same name, as the ks of `tune` do.
+    options += [o for o in param_options(estimator) if o.name not in {o.name for o in options}]
     values = _from_flags(job, options, argv)
     if "config" in values:
         values = _from_toml(values["config"], options) | values
@@ -102,7 +106,7 @@ def parse(job: str, schema: type[Settings], estimator: type, argv: Sequence[str]
 @contextmanager
 def params_called_by_flag(estimator: type) -> Iterator[None]:
     """Let the estimator's errors speak of --handle-invalid, not handleInvalid."""
-    flags = {o.name: o.flag for o in _param_options(estimator) if not o.name.islower()}
+    flags = {o.name: o.flag for o in param_options(estimator) if not o.name.islower()}
     unquoted_name = re.compile(rf"(?<!['\"/])\b({'|'.join(flags)})\b")
     try:
         yield
@@ -115,7 +119,7 @@ def _own_options(schema: type[JobSettings]) -> list[Option]:
     return [Option(f.name, **f.metadata, is_param=False) for f in declared if f.metadata]
 
 
-def _param_options(estimator: type) -> list[Option]:
+def param_options(estimator: type) -> list[Option]:
     params = getmembers(estimator, lambda member: isinstance(member, Param))
     return [Option(name, param.typeConverter, param.doc, is_param=True) for name, param in params]
 

@@ -65,20 +65,35 @@ class Staging:
             _restore(self._old, self.output)
 
 
-@contextmanager
-def staged(output: Place) -> Iterator[Staging]:
-    """A run's working folder, once whatever earlier runs left undone has been put right."""
-    runs = output.parent / f".{output.name}.knnspark"
+def recover(output: Place) -> None:
+    """Put right whatever earlier runs left undone."""
+    runs = _runs(output)
     for earlier in runs.children() if runs.exists() else []:
         Staging(output, earlier).close()
+    _delete_if_empty(runs)
+
+
+@contextmanager
+def staged(output: Place) -> Iterator[Staging]:
+    """A run's working folder, on a recovered output."""
+    recover(output)
+    runs = _runs(output)
     staging = Staging(output, runs / uuid4().hex)
     staging.open()
     try:
         yield staging
     finally:
         staging.close()
-        if runs.exists() and not runs.children():
-            runs.delete()
+        _delete_if_empty(runs)
+
+
+def _runs(output: Place) -> Place:
+    return output.parent / f".{output.name}.knnspark"
+
+
+def _delete_if_empty(folder: Place) -> None:
+    if folder.exists() and not folder.children():
+        folder.delete()
 
 
 def _restore(moved: Place, home: Place) -> None:

@@ -2,9 +2,10 @@
 
 import json
 import sys
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field
+from math import isnan
 from time import monotonic
-from typing import Any
+from typing import Any, Self
 
 from pyspark.sql import SparkSession
 
@@ -49,8 +50,15 @@ class Summary:
 
     @classmethod
     def of(
-        cls, job: str, output: Place, model: Any, counts: Counts, validated: int, seconds: float
-    ) -> "Summary":
+        cls,
+        job: str,
+        output: Place,
+        model: Any,
+        counts: Counts,
+        validated: int,
+        seconds: float,
+        **more: Any,
+    ) -> Self:
         return cls(
             job=job,
             output=str(output),
@@ -62,6 +70,7 @@ class Summary:
             measured_on=getattr(model, "measuredOn", None),
             validated=validated,
             seconds=seconds,
+            **more,
         )
 
     def report(self, spark: SparkSession, path: str | None) -> None:
@@ -90,3 +99,48 @@ class Summary:
             "output": self.output,
         }
         return "\n".join(f"{name:<13}{value}" for name, value in lines.items() if value)
+
+
+@dataclass(frozen=True)
+class GapCounts:
+    gaps: int
+    filled: int
+    left: int
+
+
+@dataclass(frozen=True)
+class FillError:
+    """A row of `KNNImputerModel.check`. With no cell to measure on, the errors are None."""
+
+    cells: int
+    measure: str
+    error: float | None
+    mean_error: float | None
+
+    @classmethod
+    def of(cls, row: Any) -> "FillError":
+        error, mean_error = (None if isnan(x) else float(x) for x in (row.error, row.meanError))
+        return cls(int(row.cells), row.measure, error, mean_error)
+
+    def __str__(self) -> str:
+        if self.error is None:
+            return "no cells to check"
+        rival = "the mean" if self.measure == "rmse" else "the commonest"
+        return f"{self.measure} {self.error:,.4g}, against {self.mean_error:,.4g} for {rival}"
+
+
+@dataclass(frozen=True)
+class FillSummary(Summary):
+    """Its unscored rows are those that still have a gap."""
+
+    columns: dict[str, GapCounts]
+    check: dict[str, FillError]
+
+    def __str__(self) -> str:
+        width = max(map(len, ["column", *self.columns]))
+        errors = {name.lower(): error for name, error in self.check.items()}
+        lines = [f"{'column':<{width}}{'gaps':>13}{'filled':>13}{'left':>13}"]
+        for name, counts in self.columns.items():
+            numbers = "".join(f"{number:>13,}" for number in astuple(counts))
+            lines.append(f"{name:<{width}}{numbers}   {errors.get(name.lower(), '')}".rstrip())
+        return "\n".join([super().__str__(), "", *lines])

@@ -131,6 +131,17 @@ def test_each_mode_replaces_what_it_says(run, tmp_path):
     assert night("--mode=overwrite", "--where=name = 'q'") == [("q", 15)]
 
 
+def test_partition_values_stay_as_typed_and_may_be_features(run, tmp_path):
+    for root in ("q", "q.jsonl"):
+        (tmp_path / root / "store=00123" / "x=0.50").mkdir(parents=True)
+    pq.write_table(pa.table({"name": ["p"]}), tmp_path / "q/store=00123/x=0.50/a.parquet")
+    (tmp_path / "q.jsonl/store=00123/x=0.50/a.jsonl").write_text('{"name": "p"}')
+    for queries in ("q", "q.jsonl"):
+        run("regress", "--partition-by=store,x", "--mode=overwrite", queries=queries)
+        written = pq.read_table(tmp_path / "out" / "store=00123" / "x=0.50", partitioning=None)
+        assert written.to_pylist() == [{"name": "p", "prediction": 2}]
+
+
 def test_no_queries_is_a_result_only_when_allowed(spark, run, tmp_path):
     assert "--allow-empty" in run("regress", "--where=false", status=2)
     assert not (tmp_path / "out").exists()
@@ -209,11 +220,14 @@ def shell(folder, *command, **variables):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("job", FLAGS)
+@pytest.mark.parametrize("job", [*FLAGS, "impute"])
 def test_the_example_settings_run_under_spark_submit(tmp_path, job):
     (tmp_path / "data").mkdir()
     synthetic.stores(200).to_parquet(tmp_path / "data" / "stores.parquet")
-    synthetic.stores(200, seed=1).to_parquet(tmp_path / "data" / "new_stores.parquet")
+    new_stores = synthetic.stores(200, seed=1)
+    if job == "impute":
+        new_stores.loc[::2, "Frozen"] = None
+    new_stores.to_parquet(tmp_path / "data" / "new_stores.parquet")
     home = Path(pyspark.__file__).parent
     submit = [home / "bin" / "spark-submit", "--master", "local[2]", ROOT / "jobs" / f"{job}.py"]
     config = ["--config", ROOT / "conf" / f"{job}.toml"]

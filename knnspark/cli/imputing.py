@@ -1,0 +1,171 @@
+"""The job `impute`: fill a table's gaps from its own rows, or from another table's."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import MISSING, dataclass, fields, replace
+from functools import partial
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.types import DoubleType, FractionalType, IntegralType, NullType, StringType
+
+import knnspark
+from knnspark.cli import in_place, results
+from knnspark.cli.cells import Use
+from knnspark.cli.formats import CSV, FORMATS, PARQUET
+from knnspark.cli.gaps import Filled, with_list_parsed
+from knnspark.cli.job import TableJob, TableSettings
+from knnspark.cli.output import Output, OutputSettings, opened_output
+from knnspark.cli.reading import Input, Source
+from knnspark.cli.settings import one_of, setting, switch
+from knnspark.cli.summary import Counts, FillError, FillSummary, GapCounts
+from knnspark.errors import ParamError
+from knnspark.spark.columns import quoted, resolve, same_names
+from knnspark.spark.search import check_names_are_free
+
+FILLED = "filled"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImputeSettings(TableSettings):
+    input: str = setting(str, MISSING, "the rows to fill: a file, a folder or a pattern")
+    input_format: str | None = one_of(FORMATS, None, "if the extension of --input does not say")
+    stored: str | None = setting(str, None, "the rows that donate, if not all of --input")
+    unpartitioned: bool = switch("do not keep the input's partition folders")
+    check: bool = switch("report each column's error on stored cells that are hidden in turn")
+
+    def __post_init__(self) -> None:
+        """The output's own checks wait for `output_like`, since the input may partition it."""
+        if not self.params.get("inputCols"):
+            raise ParamError("impute needs --columns. See knnspark impute --help.")
+        if self.unpartitioned and self.partition_by:
+            raise ParamError("--unpartitioned and --partition-by contradict each other.")
+
+    def output_like(self, source: Source, is_in_place: bool) -> OutputSettings:
+        settings = {field.name: getattr(self, field.name) for field in fields(OutputSettings)}
+        if not (self.partition_by or self.unpartitioned):
+            settings["partition_by"] = source.partition_keys
+        if is_in_place and not self.output_format:
+            settings["output_format"] = source.format
+        return OutputSettings(**settings)
+
+
+def impute(argv: Sequence[str]) -> None:
+    Imputing.main("impute", ImputeSettings, knnspark.KNNImputer, argv)
+
+
+@dataclass(frozen=True)
+class Imputing(TableJob[ImputeSettings]):
+    def run(self, spark: SparkSession) -> FillSummary:
+        with self._opened(spark) as (source, stored_source, output):
+            self.progress("Reading")
+            stored, given = self._read(spark, stored_source, source)
+            self.progress("Fitting")
+            model = self.estimator.fit(stored)
+            counts, validated = Counts(0, 0, 0), 0
+            columns = dict.fromkeys(self._columns, GapCounts(0, 0, 0))
+            if given.rows.columns:
+                self.progress(f"Filling from {model.storedRows:,} stored rows")
+                filled = self._fill(model, given.rows, output)
+                counts, columns = filled.count()
+                validated = self._validate(model, stored, filled)
+                self._stage(filled, given, output)
+            else:
+                output.stage_nothing()
+            self._require_rows(counts, source, "rows to fill")
+            errors = self._check(model, stored)
+            self.progress("Publishing")
+            output.publish(self.settings.where)
+        told = (self.name, output.place, model, counts, validated, self.progress.seconds)
+        return FillSummary.of(*told, columns=columns, check=errors)
+
+    def __post_init__(self) -> None:
+        self.estimator._setDefault(filledCol=FILLED)._check_together()
+
+    @property
+    def _columns(self) -> list[str]:
+        return self._names("inputCols")
+
+    @contextmanager
+    def _opened(self, spark: SparkSession) -> Iterator[tuple[Source, Source, Output]]:
+        """The input, the stored table and the output."""
+        settings, optional = self.settings, self._names("filledCol")
+
+        def find(flag: str, path: str, format: str | None) -> Source:
+            found = Source.find(spark, flag, path, format, settings.text_options)
+            return replace(found, optional=optional)
+
+        place = in_place.recovered_output(spark, settings)
+        stored = source = find("--input", settings.input, settings.input_format)
+        if settings.stored:
+            stored = find("--stored", settings.stored, settings.stored_format)
+        kind, apart = Output, [source, stored]
+        if is_in_place := source.base == place:
+            in_place.require_replaceable(source, settings.mode, settings.where)
+            kind, apart = in_place.InPlace, [] if stored.base.holds(place) else [stored]
+        with opened_output(spark, settings.output_like(source, is_in_place), apart) as output:
+            yield source, stored, kind(spark, output.settings, output.staging, optional)
+
+    def _read(
+        self, spark: SparkSession, stored_source: Source, source: Source
+    ) -> tuple[DataFrame, Input]:
+        """The stored rows say what each column is, since tonight's may hold nothing but gaps."""
+        listed = self._param("filledCol")
+        uses = dict(zip(self._columns, self._uses(self._columns, Use.FILL), strict=True))
+        stored = with_list_parsed(self._read_stored(spark, stored_source, uses), listed)
+        for name in uses:
+            if resolve(stored, name).dataType == StringType():
+                uses[name] = Use.CATEGORY
+        given = source.read(spark, uses, self.settings.where, keeps_text=lambda _: True)
+        if given.rows.columns:
+            rows = with_list_parsed(given.rows, listed)
+            given = replace(given, rows=_typed_like(stored, rows, self._columns, source.format))
+        return stored, given
+
+    def _fill(self, model: Any, rows: DataFrame, output: Output) -> Filled:
+        """Set aside, so that the search runs once for counting, validating and writing."""
+        names = [resolve(rows, name).name for name in self._columns]
+        targets = self._targets(rows)
+        check_names_are_free(rows, [t for n, t in zip(names, targets, strict=True) if n != t])
+        outputs = {name: f"_knnspark_filled_{at}" for at, name in enumerate(names)}
+        model.setOutputCols(list(outputs.values()))
+        return Filled(output.set_aside(model.transform(rows)), outputs)
+
+    def _targets(self, rows: DataFrame) -> list[str]:
+        """The names that the filled columns are written under, spelt as the input spells them."""
+        wanted = self._names("outputCols") or self._columns
+        return [(same_names(rows, name, rows.columns) or [name])[0] for name in wanted]
+
+    def _stage(self, filled: Filled, given: Input, output: Output) -> None:
+        text_of = {name: copy for name, copy in given.text_of.items() if output.keeps_text(name)}
+        rows = filled.to_publish(self._targets(given.rows), text_of, self.settings.decimal or ".")
+        rows = rows.drop(*given.text_of.values())
+        if output.format == CSV:
+            rows = results.flattened(rows, self.settings.spreadsheet)
+        output.stage(rows)
+
+    def _validate(self, model: Any, stored: DataFrame, filled: Filled) -> int:
+        if not self.settings.validate:
+            return 0
+        from knnspark.cli.fill_validation import validate_fills
+
+        return self._require_agreement(partial(validate_fills, model, stored, filled.rows))
+
+    def _check(self, model: Any, stored: DataFrame) -> dict[str, FillError]:
+        if not self.settings.check:
+            return {}
+        self.progress("Checking")
+        return {row.column: FillError.of(row) for row in model.check(stored).itertuples()}
+
+
+def _typed_like(stored: DataFrame, rows: DataFrame, names: list[str], format: str) -> DataFrame:
+    """Where types come from the values, a few rows may look whole, or empty, by chance."""
+    casts = {}
+    for name in names:
+        field, known = resolve(rows, name), resolve(stored, name).dataType
+        looks_whole = format != PARQUET and isinstance(field.dataType, IntegralType)
+        if field.dataType == NullType():
+            casts[field.name] = DoubleType() if known == NullType() else known
+        elif looks_whole and isinstance(known, FractionalType):
+            casts[field.name] = DoubleType()
+    return rows.withColumns({name: quoted(name).cast(kind) for name, kind in casts.items()})
