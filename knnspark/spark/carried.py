@@ -6,6 +6,7 @@ whenever the queries come out differently on a second read.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
@@ -13,7 +14,6 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from knnspark.errors import DataError
-from knnspark.spark.columns import quoted
 
 Batches = Iterator[pa.RecordBatch]
 
@@ -44,17 +44,13 @@ class Carrier:
     def __init__(
         self, queries: DataFrame, inputs: Inputs, outputs: Sequence[T.StructField]
     ) -> None:
-        self._fields = [*queries.schema.fields, *outputs]
-        self._forms = [_travelling_form(field) for field in self._fields]
-        names = queries.schema.names
-        computed = list(inputs.computed)
+        names, computed = queries.schema.names, list(inputs.computed)
         # Numbered names can't repeat or clash.
-        numbered = [f"column{i}" for i in range(len(names))]
-        table = queries.select("*", *inputs.computed.values()).toDF(*numbered, *computed)
-        packed = [
-            form.pack(F.col(n)).alias(n) for form, n in zip(self._forms, numbered, strict=False)
-        ]
-        self.packed = table.select(*packed, *computed)
+        self._fields = {f"column{i}": f for i, f in enumerate([*queries.schema, *outputs])}
+        self._stand_ins = {n: s for n, f in self._fields.items() if (s := _stand_in(f))}
+        table = queries.select("*", *inputs.computed.values())
+        table = table.toDF(*list(self._fields)[: len(names)], *computed)
+        self.packed = _replacing(table, {n: s.pack(F.col(n)) for n, s in self._stand_ins.items()})
         places = [*map(names.index, inputs.columns), *range(len(names), len(names) + len(computed))]
         self.packing = Packing(len(names), places)
 
@@ -62,45 +58,47 @@ class Carrier:
         self, table: DataFrame, answer: Callable[[Batches], Iterator[pa.Table]]
     ) -> DataFrame:
         """Map `table` to the result. `answer` gives the carried columns, then the outputs."""
-        names = [f"column{i}" for i in range(len(self._fields))]
-        schema = T.StructType(
-            [
-                T.StructField(name, form.kind, field.nullable)
-                for name, form, field in zip(names, self._forms, self._fields, strict=True)
-            ]
-        )
+        names = list(self._fields)
+        schema = [
+            T.StructField(
+                name,
+                T.IntegerType() if name in self._stand_ins else f.dataType,
+                f.nullable,
+                f.metadata,
+            )
+            for name, f in self._fields.items()
+        ]
 
         def answer_in_batches(batches: Batches) -> Batches:
             for answered in answer(batches):
                 yield from answered.rename_columns(names).to_batches()
 
-        return table.mapInArrow(answer_in_batches, schema).select(
-            *(
-                form.unpack(quoted(name)).alias(field.name, metadata=field.metadata)
-                for name, form, field in zip(names, self._forms, self._fields, strict=True)
-            )
-        )
+        table = table.mapInArrow(answer_in_batches, T.StructType(schema))
+        table = _replacing(table, {n: s.unpack(F.col(n)) for n, s in self._stand_ins.items()})
+        return table.toDF(*(field.name for field in self._fields.values()))
 
 
-@dataclass(frozen=True)
-class _Form:
-    kind: T.DataType
-    pack: Callable[[Column], Column] = lambda column: column
-    unpack: Callable[[Column], Column] = lambda column: column
+class _StandIn(NamedTuple):
+    """An int that travels in the place of a value that Arrow can't carry."""
+
+    pack: Callable[[Column], Column]
+    unpack: Callable[[Column], Column]
 
 
-def _travelling_form(field: T.StructField) -> _Form:
+def _stand_in(field: T.StructField) -> _StandIn | None:
     kind = field.dataType
     if isinstance(kind, T.YearMonthIntervalType):
-        return _Form(T.IntegerType(), lambda c: c.cast("int"), lambda c: c.cast(kind))
+        return _StandIn(lambda c: c.cast("int"), lambda c: c.cast(kind))
     if isinstance(kind, T.ArrayType) and kind.elementType == T.NullType():
-        return _Form(
-            T.IntegerType(),
-            lambda c: F.when(c.isNotNull(), F.size(c)),
-            lambda c: F.array_repeat(F.lit(None), c),
+        return _StandIn(
+            lambda c: F.when(c.isNotNull(), F.size(c)), lambda c: F.array_repeat(F.lit(None), c)
         )
     check_crosses_arrow([field])
-    return _Form(kind)
+    return None
+
+
+def _replacing(table: DataFrame, columns: dict[str, Column]) -> DataFrame:
+    return table.withColumns(columns) if columns else table
 
 
 def check_crosses_arrow(fields: Sequence[T.StructField]) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
@@ -95,9 +96,11 @@ class Layout:
                     + validity.ADVICE
                 )
             valid &= pc.is_valid(payload[LABEL]).to_numpy(zero_copy_only=False)
-        rows = Rows(
-            narrowed(numbers), *(longs(table, name) for name in ("group", "name", "content"))
+        by_label = self.label and not self.id
+        names = (
+            _value_hashes(table[LABEL], self.settings.seed) if by_label else longs(table, "name")
         )
+        rows = Rows(narrowed(numbers), longs(table, "group"), names, longs(table, "content"))
         batch = Batch(rows, self.features.categories(table), payload)
         if not valid.all():
             batch = batch.take(np.flatnonzero(valid), skipped=int((~valid).sum()))
@@ -114,12 +117,11 @@ class Layout:
         )
 
     def _hashes(self, stored: DataFrame) -> dict[str, Column]:
-        name = self.id or self.label
         categories = [resolve(stored, column.name) for column in self.features.categorical]
         labels = [self.label] if self.label and self.id else []
         sources = {
             "group": self.groups,
-            "name": [name] if name else [],
+            "name": [self.id] if self.id else [],
             "content": [*labels, *self.included, *categories],
         }
         return {key: hashes.hashed(f, self.settings.seed) for key, f in sources.items() if f}
@@ -144,6 +146,14 @@ def longs(table: pa.Table, name: str) -> np.ndarray:
     if name not in table.column_names:
         return np.zeros(len(table), np.int64)
     return np.require(table[name].to_numpy(), np.int64, "W")
+
+
+def _value_hashes(column: pa.ChunkedArray, seed: int) -> np.ndarray:
+    """Hashed here, since a column of hashes costs more to bring from Spark than to make."""
+    encoded = column.combine_chunks().dictionary_encode()
+    hashes = pd.util.hash_array(encoded.dictionary.to_numpy(zero_copy_only=False)).view(np.int64)
+    # A row with a null label is about to be left out, so any hash will do for it.
+    return np.append(mixed(hashes, seed), 0).take(encoded.indices.fill_null(-1).to_numpy())
 
 
 def _check_roles(settings: Settings, label: T.StructField | None, features: list[str]) -> None:
