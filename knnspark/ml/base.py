@@ -62,7 +62,7 @@ class SearchModel(SearchParams, FittedModel):
             self.getK(),
             self.getRadius(),
             self.getExcludeSelf(),
-            self.getHandleInvalid() == "keep",
+            self.getHandleInvalid() != "error",
             self._calibration().reach if self.getRecall() < 1 else 1.0,
         )
         answered = search.search(self._plan, prepared.table, question, answers)
@@ -102,7 +102,7 @@ class SearchEstimator(SearchParams, Estimator, Generic[Fitted]):
             included=self._names("includeCols"),
             p=self.getP(),
             recall=self.getRecall(),
-            keep_invalid=self.getHandleInvalid() == "keep",
+            keep_invalid=self.getHandleInvalid() != "error",
             **self._label(),
         )
         steps, stored, settings = self._prepare(dataset, settings)
@@ -121,7 +121,8 @@ class SearchEstimator(SearchParams, Estimator, Generic[Fitted]):
         if learn_metric := self._is("learnMetric", True):
             require_scikit_learn()
         target_codes, smote = self._is("encoding", "target"), self._is("balance", "smote")
-        return prepare(stored, settings, target_codes, learn_metric, smote)
+        fill_gaps = self._is("handleInvalid", "impute")
+        return prepare(stored, settings, fill_gaps, target_codes, learn_metric, smote)
 
     def _is(self, param: str, value: Any) -> bool:
         return self.hasParam(param) and self.getOrDefault(param) == value

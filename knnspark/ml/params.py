@@ -27,7 +27,7 @@ class SearchParams(CommonParams):
         "above 0 and at most 1", lambda recall: 0 < recall <= 1,
     )  # fmt: skip
     handleInvalid = choice(
-        "handleInvalid", ("error", "keep"), "what a null, NaN or infinite value leads to"
+        "handleInvalid", ("error", "keep", "impute"), "what a null, NaN or infinite value leads to"
     )
 
     getFeaturesCol, setFeaturesCol = accessors(featuresCol)

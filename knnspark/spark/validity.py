@@ -8,7 +8,9 @@ from knnspark.core.tables import Points, is_sparse
 from knnspark.errors import DataError
 from knnspark.spark.features import Features
 
-ADVICE = 'Fix or drop such rows, or set handleInvalid="keep" to leave them out of the search.'
+ADVICE = (
+    'Mend such rows, or set handleInvalid to "keep" to leave them out or "impute" to fill gaps.'
+)
 
 
 def valid_rows(numbers: Points, features: Features, keep: bool, whose: str) -> np.ndarray:

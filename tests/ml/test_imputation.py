@@ -7,7 +7,7 @@ from chispa import assert_df_equality
 from pyspark.sql import functions as F
 from sklearn.impute import KNNImputer as ScikitImputer
 
-from knnspark import DataError, KNNImputer, reference
+from knnspark import DataError, KNNClassifier, KNNImputer, reference
 from tests.frames import points_table, table
 
 NAN = float("nan")
@@ -163,3 +163,22 @@ def test_check_tells_a_column_that_can_be_filled_from_noise(spark, plan):
 def test_columns_that_cannot_be_filled(spark, column, message):
     with pytest.raises(DataError, match=message):
         KNNImputer(inputCols="x").fit(spark.range(1).withColumn("x", F.expr(column)))
+
+
+def test_a_row_with_a_gap_still_gets_scored(spark, plan):
+    stored = spark.range(40).selectExpr(
+        "id as x", "if(id = 30, null, id) as twin", "'same' as kind", "if(id < 20, 'low', 'high') y"
+    )
+    schema = "n int, a double, b double, kind string"
+    rows = [(1, None, 35.0, "same"), (2, 3.0, float("inf"), None), (3, 30.0, NAN, "same")]
+    features = ["x", "twin", "kind"]
+    classifier = KNNClassifier(
+        featuresCol=features, labelCol="y", handleInvalid="impute", plan=plan
+    )
+
+    model = classifier.setProbabilityCol("").fit(stored)
+    scored = model.setFeaturesCol(["a", "b", "kind"]).transform(table(spark, schema, rows))
+
+    expected = [(*row, label) for row, label in zip(rows, ["high", "low", "high"], strict=True)]
+    assert str(sorted(map(tuple, scored.collect()))) == str(expected)
+    assert (model.storedRows, model.skippedRows) == (40, 0)
