@@ -80,7 +80,7 @@ class Layout:
         others = self._hashes(stored) | {key: quoted(f.name) for key, f in self.listed.items()}
         if self.label:
             others[LABEL] = self.labels()
-        if self.settings.synthetic:
+        if self.settings.synthetic and self.id:
             others |= self._anonymous(others, F.col(self.settings.synthetic))
         return stored.select(*features, *(column.alias(key) for key, column in others.items()))
 
@@ -128,8 +128,8 @@ class Layout:
 
     def _anonymous(self, columns: dict[str, Column], synthetic: Column) -> dict[str, Column]:
         """Synthetic rows have no id. Each has its own name, or they would all win or lose ties."""
-        ids = {ID: F.when(synthetic.isNull(), columns[ID])} if self.id else {}
-        return {"name": F.coalesce(synthetic, columns["name"]), **ids}
+        id_ = F.when(synthetic.isNull(), columns[ID])
+        return {ID: id_, "name": F.coalesce(synthetic, columns["name"])}
 
     def labels(self) -> Column:
         """Null where they are invalid."""

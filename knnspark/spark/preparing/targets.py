@@ -60,7 +60,8 @@ class TargetEncoding:
             tallies.as_text(table, feature.name).alias(f"category{i}")
             for i, feature in enumerate(features.categorical)
         ]
-        coded = F.pandas_udf(look_up, schema)(fold, F.struct(*texts))
+        coder = F.pandas_udf(look_up, schema)  # type: ignore[call-overload]
+        coded = coder(fold, F.struct(*texts))
         table = table.withColumn(_PREFIX, coded).select("*", f"{_PREFIX}.*").drop(_PREFIX)
         numeric = [feature.name for feature in features.numeric]
         return Prepared(table, [*numeric, *names], [*rows.scratch, *names])
