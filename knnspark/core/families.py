@@ -1,10 +1,12 @@
 """The hash families: ways to put points into buckets, and to search the buckets."""
 
+import math
 from typing import Protocol, Self
 
 import numpy as np
 
 from knnspark.core.cells import Hyperplanes, KMeans
+from knnspark.core.dimension import intrinsic_dimension
 from knnspark.core.inverted import Inverted
 from knnspark.core.metrics import Metric
 from knnspark.core.nearest import Nearest, Runs
@@ -37,5 +39,16 @@ def choose_family(
     if metric.partial:
         return Tree
     if hashing == "auto":
-        return Tree if metric.width <= 16 else KMeans
+        return Tree if _suits_a_tree(metric, points) else KMeans
     return FAMILIES[hashing]
+
+
+def _suits_a_tree(metric: Metric, points: Points) -> bool:
+    """A tree's cost climbs steeply with the dimensions that points fill, and slowly with width.
+
+    The limits are where the two families measured alike. Cells scan other norms more slowly.
+    """
+    if not 8 < metric.width <= 128:
+        return metric.width <= 8
+    difficulty = intrinsic_dimension(metric, points) * math.log2(metric.width)
+    return difficulty < (28 if metric.norm == 2 else 45)

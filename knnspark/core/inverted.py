@@ -31,7 +31,7 @@ class Compressed(NamedTuple):
     def of(cls, matrix: Points) -> "Compressed":
         arrays = matrix.indptr, matrix.indices, matrix.data
         kinds = np.int64, np.int32, np.float64
-        return cls(*(np.require(*pair, "CW") for pair in zip(arrays, kinds, strict=True)))
+        return cls(*(np.require(*pair, ["C", "W"]) for pair in zip(arrays, kinds, strict=True)))
 
 
 class _Parameter(NamedTuple):

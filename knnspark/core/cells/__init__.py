@@ -20,10 +20,11 @@ from knnspark.core.cells.centres import SAMPLE_PER_CENTRE, corners, means
 from knnspark.core.cells.codes import HALF_SQUARE, encode
 from knnspark.core.cells.parts import by_parts, slices
 from knnspark.core.cells.scan import Visits, scan
-from knnspark.core.cells.sieves import Batch, CodeSieve, GapSieve, Sieve, Survivors
+from knnspark.core.cells.sieves import SLICE, Batch, CodeSieve, GapSieve, Sieve, Survivors
 from knnspark.core.cells.space import Space
 from knnspark.core.cells.tile import in_blocks
 from knnspark.core.cells.voronoi import ROUNDS, Voronoi, nearest_centres
+from knnspark.core.dimension import lowest
 from knnspark.core.lanes import LANES
 from knnspark.core.metrics import Metric
 from knnspark.core.nearest import Nearest, Runs
@@ -58,7 +59,7 @@ class Cells:
         hashes = by_parts(
             lambda part: point_hashes(part, np.full(len(part), seed)), points, threads
         )
-        space = Space.fit(metric, take(points, _lowest(hashes, _AXES_SAMPLE)), random)
+        space = Space.fit(metric, take(points, lowest(hashes, _AXES_SAMPLE)), random)
         codes = by_parts(
             lambda part: space.encode(space.frame.place(metric, part)), points, threads
         )
@@ -95,7 +96,7 @@ class Cells:
     ) -> tuple[Voronoi, np.ndarray]:
         """The cells of one group, none of them empty, and the cell of each of its points."""
         count = min(math.isqrt(len(codes)), len(codes) // _SMALLEST_CELL, _MOST_CELLS)
-        sample = take(codes, _lowest(hashes, count * SAMPLE_PER_CENTRE))
+        sample = take(codes, lowest(hashes, count * SAMPLE_PER_CENTRE))
         width = min(space.axes.width, CELL_AXES)
         centres = encode(cls.choose_centres(sample, width, count, random))
         homes = by_parts(partial(nearest_centres, in_blocks(centres)), codes, threads)
@@ -125,7 +126,8 @@ class Cells:
         buckets = self.first_buckets[groups] + homes
         order = order_by(buckets)
         edges = run_starts(buckets[order])
-        yield self._to(buckets[order[edges[:-1]]], edges[:-1], edges[1:], order)
+        at_home = self._to(buckets[order[edges[:-1]]], edges[:-1], edges[1:], order)
+        yield at_home._replace(first_slice=min(64 + 12 * k, SLICE))
 
         for group, members in divided:
             # Queries with the same home want much the same cells.
@@ -164,12 +166,6 @@ class KMeans(Cells):
 
 class Hyperplanes(Cells):
     choose_centres = staticmethod(corners)
-
-
-def _lowest(hashes: np.ndarray, count: int) -> np.ndarray:
-    """The positions of the lowest hashes, lowest first."""
-    chosen = np.argpartition(hashes, min(count, len(hashes)) - 1)[:count]
-    return chosen[np.argsort(hashes[chosen])]
 
 
 def _ordered(rows: np.ndarray, order: np.ndarray, threads: int) -> np.ndarray:

@@ -43,13 +43,11 @@ class Axes(NamedTuple):
         held = _variance_held(sample[len(sample) > 1 :: 2], directions)
         width = _enough(held[:count] if leading_only else held, _CODED, 2 * BLOCK)
         sketched = _enough(held[:width], _SKETCHED, 8)
-        # Where the last axes vary nearly as much as the first, they rule out as much.
-        sketched = width if sketched > 0.7 * width else sketched
         # Rounded to one grid, coordinates lose least if they all vary alike.
         mixed = directions[:, : min(sketched, CELL_AXES)]
         mixed[:] = mixed @ _orthonormal(random.standard_normal((mixed.shape[1],) * 2))
 
-        sizes = width, sketched, max(1 - float(held[sketched - 1]), 0.0)
+        sizes = width, sketched, 1 - float(np.clip(held[sketched - 1], _SKETCHED, 1))
         if width <= count:
             return cls(_as_blocks(directions[:, :width]), None, *sizes)
         first, second = map(_as_blocks, _reflections(directions[:, :CELL_AXES]))
@@ -62,9 +60,9 @@ class Axes(NamedTuple):
 
     def turn(self, coordinates: np.ndarray) -> np.ndarray:
         turned = _product(coordinates, self.first)
-        if self.second is None:
-            return turned[:, : self.width]
-        return coordinates - _product(turned, self.second)[:, : self.width]
+        if self.second is not None:
+            turned = coordinates - _product(turned, self.second)[:, : coordinates.shape[1]]
+        return turned[:, : self.width]
 
     def turn_back(self, leading: np.ndarray) -> np.ndarray:
         """Undo a projection, for vectors that lie along its axes."""
@@ -92,7 +90,11 @@ def _variance_held(rows: np.ndarray, directions: np.ndarray) -> np.ndarray:
 
 
 def _enough(held: np.ndarray, share: float, multiple: int) -> int:
-    return min((int(np.searchsorted(held, share)) // multiple + 1) * multiple, len(held))
+    """How many axes hold the share. All of them, if the last vary nearly as much as the first."""
+    count = int(np.searchsorted(held, share)) + 1
+    if count > 0.75 * share * len(held):
+        return len(held)
+    return min(count + -count % multiple, len(held))
 
 
 def _orthonormal(columns: np.ndarray) -> np.ndarray:

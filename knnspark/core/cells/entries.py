@@ -6,12 +6,12 @@ from knnspark.core.compiled import inline
 
 
 @inline
-def entry(bound: float, number: int) -> int:
-    return np.int64(max(np.float32(bound).view(np.int32), np.int32(0))) << 32 | number
+def entry(bound: float | np.float32, number: int) -> int:
+    return max(int(np.float32(bound).view(np.int32)), 0) << 32 | number
 
 
 @inline
-def bound_of(packed: int) -> float:
+def bound_of(packed: int) -> np.float32:
     return np.int32(packed >> 32).view(np.float32)
 
 

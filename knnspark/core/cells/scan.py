@@ -22,6 +22,7 @@ class Visits(NamedTuple):
     firsts: np.ndarray
     lasts: np.ndarray
     entries: np.ndarray
+    first_slice: int = SLICE  # a short one soon gives a radius to queries that have none
 
 
 @kernel
@@ -41,12 +42,14 @@ def scan(
         end = visits.ends[bucket]
         while len(waiting):
             count, waiting = _fill_tile(batch, waiting, survivors.queries)
-            for start in range(visits.starts[bucket], end if count else 0, SLICE):
-                sieve.sift(metric, batch, survivors, count, start, min(start + SLICE, end))
+            start, size = visits.starts[bucket], visits.first_slice
+            while count and start < end:
+                sieve.sift(metric, batch, survivors, count, start, min(start + size, end))
                 for i in range(count):
                     entries = survivors.entries[i, : survivors.counts[i]]
                     q = survivors.queries[i]
                     _settle(metric, frame, sieve, points, runs, batch, nearest, q, entries)
+                start, size = start + size, min(4 * size, SLICE)
 
 
 @inline
@@ -57,7 +60,7 @@ def _fill_tile(batch: Batch, waiting: np.ndarray, queries: np.ndarray) -> tuple[
         q = queries[count] = number_of(waiting[taken])
         count += bound_of(waiting[taken]) <= batch.radii[q] * batch.reach[q]
         taken += 1
-    return count, waiting[taken:]
+    return int(count), waiting[taken:]
 
 
 @inline

@@ -132,10 +132,8 @@ class CodeSieve(_Codes, KernelObject):
         for i in range(count):
             q, entries = survivors.queries[i], survivors.entries[i]
             listed = _list_bits(masks[i, : len(blocks)], first * LANES, entries)
-            limit = self.limit(metric, batch, q)
-            survivors.counts[i] = _keep_near(
-                batch.codes[q], self.codes, entries[:listed], limit, start, end
-            )
+            code, most = batch.codes[q], self.limit(metric, batch, q)
+            survivors.counts[i] = _keep_near(code, self.codes, entries[:listed], most, start, end)
 
 
 class _Coordinates(NamedTuple):
@@ -173,7 +171,7 @@ Sieve = CodeSieve | GapSieve
 @inline
 def _near_lanes(
     metric: Metric, block: np.ndarray, place: np.ndarray, limit: float, bounds: np.ndarray
-) -> int:
+) -> np.int64:
     """A bit for each point of the block that is within the limit. Gives up once none can be."""
     total, found = splat(0), np.int64(0)
     for first in range(0, len(place), _COORDINATES_PER_CHECK):
@@ -191,7 +189,7 @@ def _near_lanes(
 @inline
 def _keep_near(
     code: np.ndarray, codes: np.ndarray, points: np.ndarray, limit: float, start: int, end: int
-) -> int:
+) -> np.int64:
     """Replace points with entries for those in the range and the limit. Says how many are left."""
     kept = np.uint64(0)
     for point in points:
@@ -202,7 +200,7 @@ def _keep_near(
 
 
 @inline
-def _list_bits(masks: np.ndarray, first: int, numbers: np.ndarray) -> int:
+def _list_bits(masks: np.ndarray, first: int, numbers: np.ndarray) -> np.int64:
     count = np.uint64(0)
     for b in range(len(masks)):
         mask = np.int64(masks[b])

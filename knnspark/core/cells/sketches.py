@@ -17,6 +17,8 @@ _EDGE = 90
 _GREATEST_SUM = 0xFFFF
 # A cell serves two stored points, so it holds a query's uint16 twice.
 TWICE = 0x10001
+# Neighbours agree best along the leading axes, so more of their distance lies along the others.
+_NEIGHBOURS_LEAVE_OUT = 1.75
 
 
 class Grid(NamedTuple):
@@ -53,7 +55,8 @@ def greatest_sum(grid: Grid, radius: float, errors: float, reach: float) -> int:
     Short of full reach, it bets that errors are not at their worst, and that what the sketches
     leave out adds its share to the distance.
     """
-    steps = radius / grid.step * math.sqrt(1 - grid.left_out * (1 - reach)) + errors * reach
+    kept = 1 - _NEIGHBOURS_LEAVE_OUT * grid.left_out * (1 - reach)
+    steps = radius / grid.step * math.sqrt(kept) + errors * reach
     return int(min(steps * steps / 2 + 2, _GREATEST_SUM))
 
 

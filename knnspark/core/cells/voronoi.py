@@ -32,6 +32,8 @@ from knnspark.core.tree.cuts import _select as select
 
 # A query visits its nearest few cells first, so that it meets the rest with a tight radius.
 ROUNDS = 2
+# A margin is a difference of rounded distances, and so was each point's choice of a centre.
+_DOUBT = np.float32(8 * ROUNDING)
 
 
 def nearest_centres(blocks: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -58,7 +60,7 @@ class Voronoi(NamedTuple):
         spans = _dual_distances(normals if norm == 2 else space.axes.turn_back(normals), norm)
         steepness = 1 / (np.maximum(spans, 1e-18) * (1 + 2 * stretch * space.error))
         own = centres[:, HALF_SQUARE]
-        doubts = (np.float32(8 * ROUNDING) * squares for squares in (own, own + largest))
+        doubts = _DOUBT * own, _DOUBT * (own + largest)
         return cls(in_blocks(centres), steepness.astype(np.float32), *doubts, stretch)
 
     def visits(
@@ -117,7 +119,7 @@ def _find_homes(
 
 
 @inline
-def _first_least(values: np.ndarray) -> int:
+def _first_least(values: np.ndarray) -> np.int32:
     least, first = values[0], np.int32(len(values))
     for j in range(len(values)):
         least = min(least, values[j])
@@ -160,7 +162,7 @@ def _list_visits(
 @inline
 def _bound_cells(voronoi: Voronoi, batch: Batch, q: int, home: int, distances: np.ndarray) -> None:
     """Turn a query's distances to the centres into lower bounds on those to the cells."""
-    own_doubt = np.float32(8 * ROUNDING) * batch.codes[q, HALF_SQUARE]
+    own_doubt = _DOUBT * batch.codes[q, HALF_SQUARE]
     level = distances[home] + voronoi.home_doubt[home] + own_doubt
     steepness, error = voronoi.steepness[home], np.float32(voronoi.stretch * batch.errors[q])
     for cell in range(len(steepness)):
@@ -169,7 +171,7 @@ def _bound_cells(voronoi: Voronoi, batch: Batch, q: int, home: int, distances: n
 
 
 @inline
-def _want(bounds: np.ndarray, limit: float, home: int, cells: int, wanted: np.ndarray) -> int:
+def _want(bounds: np.ndarray, limit: float, home: int, cells: int, wanted: np.ndarray) -> np.int64:
     size = np.int64(0)
     for at in range(0, cells, BLOCK):
         found = below(bounds, at, limit)
