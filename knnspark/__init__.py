@@ -7,14 +7,18 @@ from knnspark.errors import DataError, KNNSparkError, ParamError
 
 if TYPE_CHECKING:
     from knnspark.ml.classification import KNNClassificationModel, KNNClassifier
+    from knnspark.ml.evaluation import KNNEvaluator
     from knnspark.ml.imputation import KNNImputer, KNNImputerModel
     from knnspark.ml.neighbors import NearestNeighbors, NearestNeighborsModel
     from knnspark.ml.regression import KNNRegressionModel, KNNRegressor
+    from knnspark.ml.tune import TuningResult, tune
+    from knnspark.ml.tuning.splitting import split
 
 __all__ = [
     "DataError",
     "KNNClassificationModel",
     "KNNClassifier",
+    "KNNEvaluator",
     "KNNImputer",
     "KNNImputerModel",
     "KNNRegressionModel",
@@ -23,9 +27,15 @@ __all__ = [
     "NearestNeighbors",
     "NearestNeighborsModel",
     "ParamError",
+    "TuningResult",
+    "split",
+    "tune",
 ]
 
-_PUBLIC_MODULES = ("classification", "neighbors", "regression", "imputation")
+_PUBLIC_MODULES = (
+    *("classification", "neighbors", "regression", "imputation"),
+    *("evaluation", "tuning.splitting", "tune"),
+)
 
 
 def __getattr__(name: str) -> Any:

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pyspark.sql import SparkSession
+from pyspark.util import inheritable_thread_target
+from pyspark.version import __version__
 
 Value = TypeVar("Value")
 
@@ -31,6 +33,13 @@ def broadcast_budget(spark: SparkSession) -> int:
 def cores(spark: SparkSession) -> int | None:
     context = _context(spark)
     return context.defaultParallelism if context else None
+
+
+def as_this_thread(spark: SparkSession, work: Callable) -> Callable:
+    """For another thread to run, under this one's job group, so that cancelling reaches it."""
+    if not __version__.startswith("3."):
+        return inheritable_thread_target(spark)(work)
+    return inheritable_thread_target(work) if _context(spark) else work
 
 
 def share(spark: SparkSession, value: Value) -> Callable[[], Value]:
