@@ -56,6 +56,9 @@ class KernelObject:
     _methods: ClassVar[set[str]] = set()
 
     def __init_subclass__(cls) -> None:
+        # Numba 0.57 garbles the class name in a named tuple's quick fingerprint, and would run one
+        # subclass's build for another. Hiding `_asdict` makes it ask for the type below instead.
+        cls._asdict = property()  # type: ignore[attr-defined]
         typeof_impl.register(cls)(
             lambda value, _: _KernelObjectType([numba.typeof(field) for field in value], cls)
         )

@@ -5,15 +5,9 @@ import numpy as np
 from knnspark.core.coordinates import Frame
 from knnspark.core.metrics import Metric
 from knnspark.core.tables import take
-from knnspark.core.ties import point_hashes
+from knnspark.core.ties import lowest, point_hashes
 
 _SAMPLE = 512
-
-
-def lowest(hashes: np.ndarray, count: int) -> np.ndarray:
-    """The positions of the lowest hashes, lowest first: a sample that ignores the order of rows."""
-    chosen = np.argpartition(hashes, min(count, len(hashes)) - 1)[:count]
-    return chosen[np.argsort(hashes[chosen])]
 
 
 def intrinsic_dimension(metric: Metric, points: np.ndarray) -> float:

@@ -31,9 +31,7 @@ class Buckets(Protocol):
 FAMILIES: dict[str, type[Buckets]] = {"tree": Tree, "kmeans": KMeans, "hyperplane": Hyperplanes}
 
 
-def choose_family(
-    hashing: str, metric: Metric, points: Points, group_starts: np.ndarray
-) -> type[Buckets]:
+def choose_family(hashing: str, metric: Metric, points: Points) -> type[Buckets]:
     if is_sparse(points):
         return Inverted
     if metric.partial:

@@ -11,6 +11,7 @@ from knnspark.core.metrics import Metric
 from knnspark.core.nearest import NO_ROW, Nearest, Runs
 from knnspark.core.tables import Queries, Rows, take
 from knnspark.core.ties import mixed, order_by, point_hashes, representatives, run_starts, tie_keys
+from knnspark.core.tree import Tree
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,7 @@ class Recipe:
     hashing: str = "auto"
     by_id: bool = False
     seed: int = 0
+    approximate: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,10 +44,13 @@ class Index:
         distinct = np.flatnonzero(leaders == np.arange(len(rows)))
         distinct = distinct[np.argsort(rows.groups[distinct], kind="stable")]
         group_starts = run_starts(rows.groups[distinct])
-        points = (
-            rows.points if _is_all_in_order(distinct, len(rows)) else take(rows.points, distinct)
-        )
-        family = choose_family(recipe.hashing, recipe.metric, points, group_starts)
+        as_given = np.array_equal(distinct, np.arange(len(rows)))
+        points = rows.points if as_given else take(rows.points, distinct)
+        family = choose_family(recipe.hashing, recipe.metric, points)
+        if recipe.approximate and family is Tree:
+            # Its cuts depend on the order of the points, and so would an approximate answer.
+            by_hash = np.lexsort((places[distinct], rows.groups[distinct]))
+            distinct, points = distinct[by_hash], take(points, by_hash)
         buckets, order = family.build(recipe.metric, points, group_starts, recipe.seed, threads)
 
         starts, origins = _rows_by_point(distinct[order], leaders, keys)
@@ -83,10 +88,6 @@ def _equal_queries(queries: Queries) -> np.ndarray:
     for term in (queries.excluded, queries.bounds, queries.reach):
         terms = mixed(terms, term.view(np.int64))
     return representatives(queries.points, terms, point_hashes(queries.points, terms))
-
-
-def _is_all_in_order(positions: np.ndarray, size: int) -> bool:
-    return np.array_equal(positions, np.arange(size))
 
 
 def _rows_by_point(

@@ -71,8 +71,13 @@ def drawn(rows: Rows, count: int) -> Rows:
     if count == 0:
         return rows.take(np.arange(0))
     draws = told_apart(mixed(point_hashes(rows.points, rows.groups), rows.names), rows.contents)
-    some = np.argpartition(draws, count)[:count] if count < len(rows) else np.arange(len(rows))
-    return rows.take(some[np.argsort(draws[some])])
+    return rows.take(lowest(draws, count))
+
+
+def lowest(hashes: np.ndarray, count: int) -> np.ndarray:
+    """The positions of the lowest hashes, lowest first: a sample that ignores the order of rows."""
+    chosen = np.argpartition(hashes, min(count, len(hashes)) - 1)[:count]
+    return chosen[np.argsort(hashes[chosen])]
 
 
 def order_by(labels: np.ndarray) -> np.ndarray:

@@ -35,7 +35,13 @@ class Encoder:
                 f"All {summary.skipped:,} stored rows have a null, NaN or infinite value."
             )
         refuse_numbers_as_text(layout, summary.vocabularies)
-        recipe = Recipe(_metric(summary), settings.hashing, layout.id is not None, settings.seed)
+        recipe = Recipe(
+            _metric(summary),
+            settings.hashing,
+            layout.id is not None,
+            settings.seed,
+            settings.recall < 1,
+        )
         classes = None if summary.classes is None else summary.classes.sort()
         return cls(recipe, _vocabularies(summary), classes, settings.has_gaps, settings.projection)
 

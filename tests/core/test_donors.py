@@ -10,11 +10,10 @@ from knnspark.core.tables import Queries
 from tests.searching import awkward_points, make_rows
 
 
-@pytest.mark.parametrize("hashing", ["tree", "kmeans"])
 @pytest.mark.parametrize("name", DONOR_METRICS)
 @given(
     rng=st.integers(0, 2**32).map(np.random.default_rng),
-    size=st.sampled_from([3, 100, 1500]),
+    size=st.sampled_from([3, 100, 2500]),
     width=st.sampled_from([2, 7, 30]),
     share=st.sampled_from([0.1, 0.6]),
 )
@@ -30,7 +29,7 @@ def test_each_gap_gets_the_nearest_rows_that_have_its_column(
     queries = Queries.of(np.column_stack([rows[gaps[:, 0]], costs[gaps[:, 0]], gaps[:, 1]]))
     metric = DONOR_METRICS[name](mean, 1 / scale, np.zeros(0, np.int64))
 
-    index = Index.build(make_rows(stored), Recipe(metric, hashing))
+    index = Index.build(make_rows(stored), Recipe(metric))
     nearest = nearest_donors(index, stored, queries, 4)
 
     census = reference.Census.of(stored, ())

@@ -9,7 +9,7 @@ from tests.searching import make_metric
 
 def chosen(hashing, points):
     size, width = points.shape
-    return choose_family(hashing, make_metric("euclidean", width), points, np.array([0, size]))
+    return choose_family(hashing, make_metric("euclidean", width), points)
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from knnspark import reference
 from knnspark.core.families import FAMILIES
+from knnspark.core.index import Index, Recipe
 from knnspark.core.tables import Queries, Rows
 from knnspark.core.ties import mixed
 from tests.comparisons import assert_true_neighbors
@@ -131,3 +132,20 @@ def test_a_short_reach_still_gives_k_rows_at_their_true_distances(hashing):
     for (rows, distances), truth in zip(found, reference.distances(queries, stored), strict=True):
         assert len(set(rows)) == 100
         np.testing.assert_allclose(distances, truth[rows], rtol=1e-12)
+
+
+@families
+def test_an_approximate_answer_ignores_the_order_of_rows(hashing):
+    rng = np.random.default_rng(0)
+    rows, queries = (
+        make_rows(rng.normal(size=(5000, 9))),
+        Queries.of(rng.normal(size=(200, 9)), reach=0.1),
+    )
+    recipe = Recipe(make_metric("euclidean", 9), hashing, approximate=True)
+
+    first, second = (
+        Index.build(some, recipe).search(queries, 5)
+        for some in (rows, rows.take(rng.permutation(5000)))
+    )
+
+    np.testing.assert_array_equal(first.scores, second.scores)

@@ -11,7 +11,7 @@ from knnspark.core.compiled import inline, kernel
 from knnspark.core.coordinates import Frame, safe_radius
 from knnspark.core.metrics import Metric
 from knnspark.core.nearest import Nearest, Runs, offer
-from knnspark.core.tree.cuts import _select as select
+from knnspark.core.selection import select
 
 
 class Visits(NamedTuple):

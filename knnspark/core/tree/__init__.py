@@ -5,6 +5,7 @@ so on up, so one vector operation measures all the children of a node. Groups li
 one tree, and a query walks only its group's range.
 """
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -15,9 +16,13 @@ from knnspark.core.lanes import LANES
 from knnspark.core.metrics import Metric
 from knnspark.core.nearest import Nearest, Runs
 from knnspark.core.tables import Queries, take
+from knnspark.core.ties import order_by
 from knnspark.core.tree.boxes import Boxes
 from knnspark.core.tree.cuts import Cuts
 from knnspark.core.tree.walk import LEVELS, walk
+
+_WIDEST_AT_ONCE = 40
+_SLAB = LANES * LANES
 
 
 @dataclass(frozen=True)
@@ -44,10 +49,26 @@ class Tree:
     def search(self, queries: Queries, runs: Runs, nearest: Nearest) -> None:
         placed = self.frame.place_queries(self.metric, queries.points)
         ranges = np.column_stack([self.group_starts[queries.groups + end] for end in (0, 1)])
+        homes = self.cuts.homes(placed.coordinates, ranges)
         # Queries with the same home open the same buckets, which are then in the cache.
-        order = self.cuts.order_by_home(placed.coordinates, ranges)
-        walk(
-            self.metric, self.frame, self.boxes, self.points, runs,
-            queries.points, queries.excluded, queries.reach, placed, ranges, order, nearest,
-            np.empty((LEVELS, LANES), np.uint32), np.empty(LEVELS, np.int64),
-        )  # fmt: skip
+        passes = iter([(ranges, order_by(homes))])
+        if self.metric.partial and self.metric.width > _WIDEST_AT_ONCE:
+            passes = _slab_by_slab(ranges, homes)
+        for ranges, order in passes:
+            walk(
+                self.metric, self.frame, self.boxes, self.points, runs,
+                queries.points, queries.excluded, queries.reach, placed, ranges, order, nearest,
+                np.empty((LEVELS, LANES), np.uint32), np.empty(LEVELS, np.int64),
+            )  # fmt: skip
+
+
+def _slab_by_slab(ranges: np.ndarray, homes: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each query's home slab, then every other slab with all the queries that range over it.
+
+    Wide points with gaps leave little to prune, so it pays to scan a slab while it is in the cache.
+    """
+    home = homes[:, None] // _SLAB * _SLAB
+    yield ranges.clip(home, home + _SLAB), order_by(homes)
+    for start in range(ranges.min() // _SLAB * _SLAB, ranges.max(), _SLAB):
+        within = ranges.clip(start, start + _SLAB)
+        yield within, np.flatnonzero((within[:, 0] < within[:, 1]) & (home[:, 0] != start))

@@ -9,7 +9,7 @@ from numba.cpython.unsafe.numbers import leading_zeros
 
 from knnspark.core.compiled import inline, kernel
 from knnspark.core.lanes import LANE_BITS
-from knnspark.core.ties import order_by
+from knnspark.core.selection import select
 
 _FEWEST_SAMPLED = 64
 # A little of a second axis settles ties, which would otherwise fall on both sides at random.
@@ -49,10 +49,11 @@ class Cuts(NamedTuple):
             list(pool.map(lambda part: cut(part, 0), parts))
         return cuts, entries & 0xFFFFFFFF
 
-    def order_by_home(self, coordinates: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+    def homes(self, coordinates: np.ndarray, ranges: np.ndarray) -> np.ndarray:
+        """The first point of the bucket that each query falls in."""
         homes = np.empty(len(coordinates), np.int64)
         _find_homes(self, coordinates, ranges, homes)
-        return order_by(homes)
+        return homes
 
 
 @inline
@@ -127,7 +128,7 @@ def _cut_once(
         point = entries[i] & 0xFFFFFFFF
         bits = int64(np.float32(_height(coordinates[point], axis, second_axis)).view(np.int32))
         entries[i] = (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | point
-    _select(entries, middle)
+    select(entries, middle)
     cuts.axes[at, 0], cuts.axes[at, 1] = axis, second_axis
     cuts.heights[at] = _height(coordinates[entries[middle] & 0xFFFFFFFF], axis, second_axis)
 
@@ -158,30 +159,6 @@ def _widest_axes(
         elif deviations[j] > deviations[second]:
             second = j
     return widest, second
-
-
-@inline
-def _select(entries: np.ndarray, rank: int) -> None:
-    """Quickselect over distinct entries. It has no branch on the data, which would mispredict."""
-    start, end = int64(0), len(entries)
-    dice = np.uint64(end)
-    while end - start > 1:
-        dice = dice * np.uint64(6364136223846793005) + np.uint64(1)
-        chosen = start + int64(((dice >> np.uint64(32)) * np.uint64(end - start)) >> np.uint64(32))
-        pivot = entries[chosen]
-        entries[chosen] = entries[end - 1]
-        below = np.uint64(start)
-        for i in range(np.uint64(start), np.uint64(end - 1)):
-            entry = entries[i]
-            entries[i] = entries[below]
-            entries[below] = entry
-            below += np.uint64(entry < pivot)
-        split = int64(below)
-        entries[end - 1] = entries[split]
-        entries[split] = pivot
-        if split == rank:
-            return
-        start, end = (split + 1, end) if split < rank else (start, split)
 
 
 @kernel

@@ -60,7 +60,7 @@ def walk(
             rank = next_rank(ranks, level * LANES, floor)
             while level == 1 and rank <= last_rank(box_limit):
                 bucket = _entry(block, rank)
-                gaps = _point_gaps(metric, boxes, bucket, place, weights)
+                gaps = _point_gaps(metric, boxes, bucket, place, weights, point_limit)
                 rank = next_rank(ranks, LANES, rank + 1)
                 if not any_at_most(gaps, point_limit):
                     continue
@@ -105,13 +105,18 @@ def _rank_entries(
 
 @inline
 def _point_gaps(
-    metric: Metric, boxes: Boxes, bucket: int, place: np.ndarray, weights: np.ndarray
+    metric: Metric, boxes: Boxes, bucket: int, place: np.ndarray, weights: np.ndarray, limit: float
 ) -> Any:
-    """How far the query is from each point of a bucket, as `metric.raised` counts it."""
+    """How far the query is from each point of a bucket, as `metric.raised` counts it.
+
+    It stops short once they are all beyond the limit.
+    """
     total = splat(0)
     for j in range(len(place)):
         gap = load(boxes.points, (bucket * len(place) + j) * LANES) - splat(place[j])
         total = metric.accumulate(total, metric.weighted(magnitude(gap), weights[j]))
+        if j & 7 == 7 and not any_at_most(total, limit):
+            break
     return total
 
 
