@@ -28,7 +28,7 @@ from knnspark.core.cells.tile import (
     store_half_squares,
 )
 from knnspark.core.compiled import inline, kernel
-from knnspark.core.tree.cuts import _select as select
+from knnspark.core.selection import select
 
 # A query visits its nearest few cells first, so that it meets the rest with a tight radius.
 ROUNDS = 2
