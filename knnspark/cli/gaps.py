@@ -58,15 +58,15 @@ class Filled:
         by_column = {name: GapCounts(gaps, gaps - left, left) for name, gaps, left in columns}
         return Counts(rows, rows, unfinished), by_column
 
-    def to_publish(self, targets: list[str], text_of: dict[str, str], decimal: str) -> DataFrame:
-        """With each filled column under its name in `targets`. `text_of` ones stay text."""
+    def written_to(self, targets: list[str], text_of: dict[str, str], decimal: str) -> DataFrame:
+        """With the filled columns under these names. Those in `text_of` get their text back."""
         columns = {name: quoted(copy) for name, copy in text_of.items()}
         for (name, output), target in zip(self.outputs.items(), targets, strict=True):
             columns[target] = quoted(output)
             if name in text_of:
                 fill = F.when(is_gap(self.rows, name), self._as_text(output, decimal))
                 columns[target] = F.coalesce(fill, quoted(text_of[name]))
-        return self.rows.withColumns(columns).drop(*self.outputs.values(), *text_of.values())
+        return self.rows.withColumns(columns)
 
     def _as_text(self, name: str, decimal: str) -> Column:
         if self.rows.schema[name].dataType not in _FRACTIONS:

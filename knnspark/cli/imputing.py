@@ -138,8 +138,8 @@ class Imputing(TableJob[ImputeSettings]):
 
     def _stage(self, filled: Filled, given: Input, output: Output) -> None:
         text_of = {name: copy for name, copy in given.text_of.items() if output.keeps_text(name)}
-        rows = filled.to_publish(self._targets(given.rows), text_of, self.settings.decimal or ".")
-        rows = rows.drop(*given.text_of.values())
+        rows = filled.written_to(self._targets(given.rows), text_of, self.settings.decimal or ".")
+        rows = rows.drop(*filled.outputs.values(), *given.text_of.values())
         if output.format == CSV:
             rows = results.flattened(rows, self.settings.spreadsheet)
         output.stage(rows)
@@ -168,4 +168,5 @@ def _typed_like(stored: DataFrame, rows: DataFrame, names: list[str], format: st
             casts[field.name] = DoubleType() if known == NullType() else known
         elif looks_whole and isinstance(known, FractionalType):
             casts[field.name] = DoubleType()
-    return rows.withColumns({name: quoted(name).cast(kind) for name, kind in casts.items()})
+    typed = {name: quoted(name).cast(kind) for name, kind in casts.items()}
+    return rows.withColumns(typed) if typed else rows
