@@ -2,7 +2,7 @@
 
 import gzip
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,8 @@ FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 FILES_IN_A_TABLE = 2 * CORES
 # Beside the spread of the centres. An inverted file scans 1 to 2% of the rows for recall 0.95.
 CLUSTER_WIDTH = 0.92
+GAP_SHARE = 0.1
+SURVEY_COLUMNS = tuple(f"x{at}" for at in range(50))
 
 Tables = tuple[pa.Table, pa.Table]
 Maker = Callable[[int, int, int], Tables]
@@ -26,6 +28,28 @@ def stores(stored: int, queries: int, seed: int) -> Tables:
     rows = synthetic.stores(stored + queries, seed).drop(columns="store_id")
     table = pa.Table.from_pandas(rows).replace_schema_metadata()
     return table[:stored], table[stored:].drop_columns("traffic")
+
+
+def stores_with_gaps(stored: int, queries: int, seed: int) -> Tables:
+    rows = synthetic.stores(stored + queries, seed)[synthetic.FEATURES].to_numpy(float)
+    table = _with_gaps(rows, synthetic.FEATURES, seed)
+    return table[:stored], table[stored:]
+
+
+def survey_with_gaps(stored: int, queries: int, seed: int) -> Tables:
+    """Each column mixes 8 hidden factors, and owes a fifth of its variance to chance."""
+    random = np.random.default_rng(seed)
+    loadings = random.standard_normal((8, len(SURVEY_COLUMNS)))
+    loadings /= np.linalg.norm(loadings, axis=0)
+    rows = random.standard_normal((stored + queries, len(loadings))) @ loadings
+    table = _with_gaps(rows + 0.5 * random.standard_normal(rows.shape), SURVEY_COLUMNS, seed)
+    return table[:stored], table[stored:]
+
+
+def _with_gaps(rows: np.ndarray, names: Sequence[str], seed: int) -> pa.Table:
+    gaps = np.random.default_rng([seed, 1]).random(rows.shape) < GAP_SHARE
+    columns = [pa.array(rows[:, at], mask=gaps[:, at]) for at in range(len(names))]
+    return pa.table(columns, list(names))
 
 
 def embeddings(stored: int, queries: int, seed: int) -> Tables:
