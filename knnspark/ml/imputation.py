@@ -39,8 +39,9 @@ class KNNImputerModel(ImputerParams, FittedModel):
 
         The cells are those of a sample of `rows` rows. A stored row never donates to itself.
         """
+        known = imputing.without_guesses(dataset, self._inputs, self.getFilledCol())
         with worker_errors_unwrapped():
-            return checking.errors(self._donors, dataset, self._inputs, self._request(), rows)
+            return checking.errors(self._donors, known, self._inputs, self._request(), rows)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         request = self._request()
@@ -97,11 +98,7 @@ class KNNImputer(ImputerParams, Estimator):
         booleans = [n for n in self._inputs if resolve(dataset, n).dataType == T.BooleanType()]
         settings = self._settings(self._inputs)
         settings = replace(settings, categorical=[*settings.categorical, *booleans])
-        listed = self.getFilledCol()
-        if listed and same_names(dataset, listed, dataset.columns):
-            dataset = imputing.without_guesses(dataset, self._inputs, listed)
-        model = self._copyValues(
-            KNNImputerModel(Donors.fit(dataset, settings), self._fixed_by_fit())
-        )
+        known = imputing.without_guesses(dataset, self._inputs, self.getFilledCol())
+        model = self._copyValues(KNNImputerModel(Donors.fit(known, settings), self._fixed_by_fit()))
         model._report_empty_columns()
         return model

@@ -1,7 +1,7 @@
 """The broadcast plan: index the stored rows on the driver, and send the index to the queries."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
@@ -25,7 +25,7 @@ _MOST_THREADS = 8
 
 class BroadcastPlan:
     name = "broadcast"
-    tries_at_once = 1
+    recall_trials: Sequence[int] = (1,) * 6
 
     def __init__(self, stored: DataFrame, layout: Layout) -> None:
         batch = layout.read(arrow.collect(layout.select(stored)))

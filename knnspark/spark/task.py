@@ -109,7 +109,7 @@ class Plan(Protocol):
     summary: Summary
     encoder: Encoder
     sample: Rows  # some stored rows, drawn and ordered by hash, if the search is approximate
-    tries_at_once: int  # how many reaches to give `scores` in one call
+    recall_trials: Sequence[int]  # how many reaches to give `scores`, call by call
 
     def scores(self, queries: Queries, reaches: np.ndarray, k: int) -> np.ndarray:
         """Search now for a few queries: by reach, query and place, a score or else NaN."""

@@ -17,9 +17,7 @@ from tests.searching import awkward_points, make_rows
     width=st.sampled_from([2, 7, 30]),
     share=st.sampled_from([0.1, 0.6]),
 )
-def test_each_gap_gets_the_nearest_rows_that_have_its_column(
-    hashing, name, rng, size, width, share
-):
+def test_each_gap_gets_the_nearest_rows_that_have_its_column(name, rng, size, width, share):
     points = awkward_points(rng, size + 10, width)
     points[1:][rng.random(points[1:].shape) < share] = np.nan
     stored, rows = points[:size], points[size:]

@@ -10,7 +10,7 @@ from pyspark.sql import types as T
 from knnspark.errors import DataError
 from knnspark.spark import hashes, search
 from knnspark.spark.carried import Inputs
-from knnspark.spark.columns import quoted, resolve
+from knnspark.spark.columns import quoted, resolve, same_names
 from knnspark.spark.imputing.filling import Filling, Request
 from knnspark.spark.imputing.typical import Typical
 from knnspark.spark.settings import Settings
@@ -52,8 +52,10 @@ class Donors:
         return self.plan.run(table, Inputs(features.names, search.group_input(layout, table)), task)
 
 
-def without_guesses(stored: DataFrame, names: Sequence[str], listed: str) -> DataFrame:
+def without_guesses(stored: DataFrame, names: Sequence[str], listed: str | None) -> DataFrame:
     """With gaps again in the cells that the column `listed` says were filled."""
+    if not (listed and same_names(stored, listed, stored.columns)):
+        return stored
     guessed = F.transform(list_of_filled(stored, listed), lambda name: F.lower(name))
     known = {
         name: F.when(~F.array_contains(guessed, name.lower()), quoted(name))

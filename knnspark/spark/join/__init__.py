@@ -12,6 +12,7 @@ streams its queries, so a task holds one shard and one batch, however the querie
 import functools
 import math
 import operator
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,7 +43,7 @@ _SAMPLE_BYTES = 256 << 20
 
 class JoinPlan:
     name = "join"
-    tries_at_once = 48  # each call is a whole Spark job
+    recall_trials: Sequence[int] = (20,)  # each call is a whole Spark job
 
     def __init__(self, stored: DataFrame, layout: Layout, size: Size) -> None:
         self._selected = layout.select(stored)
