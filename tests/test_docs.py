@@ -38,6 +38,16 @@ def test_imputation(spark):
     assert grocery.error < grocery.meanError
 
 
+@pytest.mark.slow
+def test_preparing(spark):
+    names = run_examples("docs/preparing.md", spark)
+
+    assert names["model"].syntheticRows > 1000
+    assert names["learned"].where("prediction = traffic").count() > 0.8 * 500
+    high = names["balanced"].where("traffic = 'High'").collect()
+    assert sum(store.prediction == "High" for store in high) > 0.7 * len(high)
+
+
 def test_examples(spark):
     names = run_examples("docs/examples.md", spark)
 

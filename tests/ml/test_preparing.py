@@ -160,6 +160,33 @@ def test_layout_and_plan_change_no_bit(spark, monkeypatch, estimator, params):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"featuresCol": ["gap", "c"], "handleInvalid": "impute", **ALL},
+        {"featuresCol": "c", "learnMetric": True, "balance": "smote", "metric": "cosine"},
+        {"featuresCol": ["lat", "lon"], "metric": "haversine", "balance": "smote"},
+        {"featuresCol": ["lat", "gap"], "handleInvalid": "keep", "balance": "smote", "recall": 0.9},
+    ],
+    ids=["impute", "only categories", "haversine", "keep"],
+)
+def test_two_clusters_are_told_apart_under_other_params(spark, params):
+    stored = spark.range(90, numPartitions=1).selectExpr(
+        "id < 20 as y",
+        "float(if(id < 20, 10, 60) + id % 7) as lat",
+        "cast(if(id % 2 = 0, 179.5, -179.5) as decimal(4, 1)) as lon",
+        "if(id % 10 = 9, null, if(id < 20, 0, 100) + id % 3) as gap",
+        "if(id < 20, 'a', 'b') as c",
+    )
+    model = KNNClassifier(labelCol="y", **params).fit(stored)
+
+    scored = model.transform(stored.dropna()).collect()
+
+    assert model.syntheticRows > 30
+    assert [row.prediction for row in scored] == [row.y for row in scored]
+
+
+@pytest.mark.slow
 def test_the_join_plan_notices_a_changed_label(spark, tmp_path):
     path = tmp_path / "stored.csv"
     path.write_text("a,1,x\nb,2,x\na,3,z\n")
