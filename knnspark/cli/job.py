@@ -1,4 +1,4 @@
-"""What the jobs that fit on one table and publish another have in common."""
+"""What the jobs have in common: all fit on a stored table, and most publish another."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from knnspark.cli.output import OutputSettings
 from knnspark.cli.reading import Source, TextSettings
 from knnspark.cli.session import job_session
 from knnspark.cli.settings import one_of, params_called_by_flag, parse, setting, switch
-from knnspark.cli.summary import Counts, Progress, Summary
+from knnspark.cli.summary import Counts, Outcome, Progress
 from knnspark.errors import DataError
 
 if TYPE_CHECKING:
@@ -24,9 +24,13 @@ _SHOWN_MISMATCHES = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class TableSettings(TextSettings, OutputSettings):
+class StoredSettings(TextSettings):
     stored_format: str | None = one_of(FORMATS, None, "if the extension of --stored does not say")
     stored_where: str | None = setting(str, None, "an SQL condition that picks the stored rows")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableSettings(StoredSettings, OutputSettings):
     where: str | None = setting(str, None, "an SQL condition that picks the rows to write")
     allow_empty: bool = switch("succeed even if there are no rows to write")
     validate: int = setting(
@@ -35,11 +39,12 @@ class TableSettings(TextSettings, OutputSettings):
     )  # fmt: skip
 
 
-Settings = TypeVar("Settings", bound=TableSettings)
+Settings = TypeVar("Settings", bound=StoredSettings)
+Publishing = TypeVar("Publishing", bound=TableSettings)
 
 
 @dataclass(frozen=True)
-class TableJob(ABC, Generic[Settings]):
+class Job(ABC, Generic[Settings]):
     name: str
     settings: Settings
     estimator: Any
@@ -58,7 +63,7 @@ class TableJob(ABC, Generic[Settings]):
                 job.run(spark).report(spark, settings.summary)
 
     @abstractmethod
-    def run(self, spark: SparkSession) -> Summary: ...
+    def run(self, spark: SparkSession) -> Outcome: ...
 
     def _param(self, name: str) -> Any:
         return self.estimator.getOrDefault(name) if self.estimator.hasParam(name) else None
@@ -76,6 +81,9 @@ class TableJob(ABC, Generic[Settings]):
             raise DataError(f"{source.flag} {source.base} is empty.")
         return stored
 
+
+@dataclass(frozen=True)
+class TableJob(Job[Publishing]):
     def _require_rows(self, counts: Counts, source: Source, called: str) -> None:
         if not (counts.rows_in or self.settings.allow_empty):
             cause = "--where picks no rows" if self.settings.where else f"{source.flag} has no rows"

@@ -34,7 +34,23 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Summary:
+class Outcome:
+    """How a job ended: as text to print, and as JSON to keep."""
+
+    def report(self, spark: SparkSession, path: str | None) -> None:
+        print(self)
+        if not path:
+            return
+        try:
+            with blamed_on(f"--summary {path}"):
+                locate(spark, path).write(json.dumps(asdict(self), indent=2) + "\n")
+        except DataError as error:
+            # The output is published. To fail now would have a scheduler append it again.
+            print(f"knnspark: warning: {error}", file=sys.stderr)
+
+
+@dataclass(frozen=True)
+class Summary(Outcome):
     job: str
     output: str
     stored_rows: int
@@ -73,17 +89,6 @@ class Summary:
             **more,
         )
 
-    def report(self, spark: SparkSession, path: str | None) -> None:
-        print(self)
-        if not path:
-            return
-        try:
-            with blamed_on(f"--summary {path}"):
-                locate(spark, path).write(json.dumps(asdict(self), indent=2) + "\n")
-        except DataError as error:
-            # The output is published. To fail now would have a scheduler append it again.
-            print(f"knnspark: warning: {error}", file=sys.stderr)
-
     def __str__(self) -> str:
         skipped = self.skipped_stored_rows
         lines = {
@@ -98,7 +103,7 @@ class Summary:
             "time": f"{self.seconds} s",
             "output": self.output,
         }
-        return "\n".join(f"{name:<13}{value}" for name, value in lines.items() if value)
+        return _aligned(lines)
 
 
 @dataclass(frozen=True)
@@ -144,3 +149,31 @@ class FillSummary(Summary):
             numbers = "".join(f"{number:>13,}" for number in astuple(counts))
             lines.append(f"{name:<{width}}{numbers}   {errors.get(name.lower(), '')}".rstrip())
         return "\n".join([super().__str__(), "", *lines])
+
+
+@dataclass(frozen=True)
+class TuningSummary(Outcome):
+    job: str
+    settings: int
+    chosen: dict[str, Any]
+    scoring: str
+    validation_score: float
+    test_score: float | None
+    unscored: int
+    seconds: float
+
+    def __str__(self) -> str:
+        tested = self.test_score is not None
+        lines = {
+            "settings": f"{self.settings:,}",
+            "chosen": ", ".join(f"{name} = {value}" for name, value in self.chosen.items()),
+            "validation": f"{self.validation_score:.4g} {self.scoring}",
+            "test": tested and f"{self.test_score:.4g} {self.scoring}",
+            "unscored": self.unscored and f"{self.unscored:,} validation rows",
+            "time": f"{self.seconds} s",
+        }
+        return _aligned(lines)
+
+
+def _aligned(lines: dict[str, Any]) -> str:
+    return "\n".join(f"{name:<13}{value}" for name, value in lines.items() if value)

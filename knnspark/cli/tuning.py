@@ -1,6 +1,5 @@
 """The job `tune`: choose the settings for `classify` or `regress`, and say why."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,64 +9,66 @@ from pyspark.sql import DataFrame, SparkSession
 
 import knnspark
 from knnspark.cli.cells import Use
-from knnspark.cli.failures import blamed_on, plain_errors
+from knnspark.cli.failures import blamed_on
+from knnspark.cli.formats import PARQUET
+from knnspark.cli.job import Job
 from knnspark.cli.places import Place, locate
 from knnspark.cli.reading import Source
-from knnspark.cli.session import job_session
-from knnspark.cli.settings import params_called_by_flag, parse
-from knnspark.cli.summary import Progress
+from knnspark.cli.summary import TuningSummary
 from knnspark.cli.tuning_settings import TuningSettings
-from knnspark.errors import DataError, ParamError
+from knnspark.errors import ParamError
 from knnspark.ml.report import require_extra
 from knnspark.ml.tune import TuningResult
+from knnspark.ml.tuning.folds import cached
 from knnspark.ml.tuning.grid import Grid
 
 _TEST_SHARE = 0.2
 _USAGE = "knnspark tune classify|regress [--config FILE] [flags]"
+_TASKS = {
+    "classify": (knnspark.KNNClassifier, Use.CLASS),
+    "regress": (knnspark.KNNRegressor, Use.NUMBER),
+}
 
 
 def tune(argv: Sequence[str]) -> None:
     task, *flags = argv or [""]
-    estimator = {"classify": knnspark.KNNClassifier, "regress": knnspark.KNNRegressor}.get(task)
     if task in ("-h", "--help"):
         print(f"usage: {_USAGE}\n\nknnspark tune classify --help lists the flags.")
-        return
-    if estimator is None:
+    elif task in _TASKS:
+        estimator, label_use = _TASKS[task]
+        Tuning.main(f"tune {task}", TuningSettings, estimator, flags, label_use=label_use)
+    else:
         raise ParamError(f"tune needs classify or regress first, as in: {_USAGE}")
-    progress = Progress()
-    settings = parse(f"tune {task}", TuningSettings, estimator, flags)
-    with params_called_by_flag(estimator), plain_errors():
-        job = Tuning(task, settings, estimator(**settings.params), progress)
-        progress("Starting Spark")
-        with job_session("tune", settings.spark_conf) as spark:
-            job.run(spark)
 
 
 @dataclass(frozen=True)
-class Tuning:
-    task: str
-    settings: TuningSettings
-    estimator: Any
-    progress: Progress
+class Tuning(Job[TuningSettings]):
+    label_use: Use
 
-    def run(self, spark: SparkSession) -> None:
+    def run(self, spark: SparkSession) -> TuningSummary:
         sources = self._sources(spark)
         outputs = self._outputs(spark, list(sources.values()))
         self.progress("Reading")
-        result = self._tune({name: self._read(spark, source) for name, source in sources.items()})
-        texts = {}
-        if "report" in outputs:
-            self.progress("Drawing the report")
-            texts["report"] = result.report().html
-        if "write_config" in outputs:
-            heading = f"# Chosen by knnspark tune, for: knnspark {self.task} --config THIS_FILE\n"
-            texts["write_config"] = heading + self.settings.config_for(result.best)
-        summary = self._summary(result)
-        texts["summary"] = json.dumps(summary, indent=2) + "\n"
-        print(_in_lines(summary))
-        for name, place in outputs.items():
-            with blamed_on(f"{_flag(name)} {place}"):
-                place.write(texts[name])
+        tables = {flag: self._read(spark, source) for flag, source in sources.items()}
+        # The rows are read many times, and text is slow to parse.
+        with cached(None if sources["--stored"].format == PARQUET else tables["--stored"]):
+            result = self._tune(tables)
+            if place := outputs.get("--write-config"):
+                heading = f"# The settings that knnspark {self.name} chose.\n"
+                _write(place, heading + self.settings.config_for(result.best))
+            if place := outputs.get("--report"):
+                self.progress("Drawing the report")
+                _write(place, result.report().html)
+        return TuningSummary(
+            job=self.name,
+            settings=len(result.scores),
+            chosen=result.bestParams,
+            scoring=result.scoring,
+            validation_score=result.bestScore,
+            test_score=result.testScore,
+            unscored=result.unscoredRows,
+            seconds=self.progress.seconds,
+        )
 
     def __post_init__(self) -> None:
         Grid.of(self.estimator, self.settings.ks, self._grid).scoring(self.settings.scoring)
@@ -80,81 +81,61 @@ class Tuning:
     def _grid(self) -> dict[str, list[Any]]:
         return self.settings.grid_of(type(self.estimator))
 
-    def _given(self, *names: str) -> dict[str, str]:
-        return {name: path for name in names if (path := getattr(self.settings, name))}
+    def _paths(self, *flags: str) -> dict[str, str]:
+        paths = {flag: getattr(self.settings, flag[2:].replace("-", "_")) for flag in flags}
+        return {flag: path for flag, path in paths.items() if path}
 
     def _sources(self, spark: SparkSession) -> dict[str, Source]:
         format, text = self.settings.stored_format, self.settings.text_options
         return {
-            name: Source.find(spark, _flag(name), path, format, text)
-            for name, path in self._given("stored", "validation", "test").items()
+            flag: Source.find(spark, flag, path, format, text)
+            for flag, path in self._paths("--stored", "--validation", "--test").items()
         }
 
     def _outputs(self, spark: SparkSession, sources: list[Source]) -> dict[str, Place]:
         taken = [(source.flag, place) for source in sources for place in source.places]
-        taken += [("--config", locate(spark, path)) for path in self._given("config").values()]
+        taken += [(flag, locate(spark, path)) for flag, path in self._paths("--config").items()]
         outputs = {}
-        for name, path in self._given("write_config", "report", "summary").items():
-            outputs[name] = place = locate(spark, path)
-            for flag in (flag for flag, other in taken if other.holds(place)):
+        for flag, path in self._paths("--write-config", "--report", "--summary").items():
+            place = outputs[flag] = locate(spark, path)
+            if clashes := [name for name, other in taken if other.holds(place)]:
                 raise ParamError(
-                    f"{_flag(name)} {place} would write over {flag}. Give another path."
+                    f"{flag} {place} would write over {clashes[0]}. Give another path."
                 )
             if place.exists() and place.is_folder():
-                raise ParamError(f"{_flag(name)} {place} is a folder. Give a file's path.")
-            taken.append((_flag(name), place))
+                raise ParamError(f"{flag} {place} is a folder. Give a file's path.")
+            taken.append((flag, place))
         return outputs
 
     def _read(self, spark: SparkSession, source: Source) -> DataFrame:
-        categories = {name.lower() for name in self.estimator._names("categoricalCols")}
-        uses = {
-            name: Use.CATEGORY if name.lower() in categories else Use.FEATURE
-            for name in self.estimator._names("featuresCol")
-        }
-        uses[self.estimator.getLabelCol()] = Use.CLASS if self.task == "classify" else Use.NUMBER
-        where = self.settings.stored_where if source.flag == "--stored" else None
-        if not (rows := source.read(spark, uses, where).rows).columns:
-            raise DataError(f"{source.flag} {source.base} is empty.")
-        return rows
+        features = self._names("featuresCol")
+        uses = dict(zip(features, self._uses(features, Use.FEATURE), strict=True))
+        uses[self._param("labelCol")] = self.label_use
+        if source.flag == "--stored":
+            return self._read_stored(spark, source, uses)
+        return source.read(spark, uses).rows
 
     def _tune(self, tables: dict[str, DataFrame]) -> TuningResult:
-        settings, estimator = self.settings, self.estimator
-        stored, test = tables["stored"], tables.get("test")
-        by = list(settings.by) or estimator.getIdCol()
+        settings, stored, test = self.settings, tables["--stored"], tables.get("--test")
+        by = list(settings.by) or self._param("idCol")
         share = _TEST_SHARE if settings.test_share is None else settings.test_share
         if test is None and share:
-            label, seed = estimator.getLabelCol(), estimator.getSeed()
+            label, seed = self._param("labelCol"), self._param("seed")
             stored, test = knnspark.split(stored, [1 - share, share], label, by, seed)
         self.progress("Scoring the settings")
         return knnspark.tune(
-            estimator, stored, settings.ks, self._grid, settings.folds, tables.get("validation"),
-            by, test, settings.scoring,
-        )  # fmt: skip
-
-    def _summary(self, result: TuningResult) -> dict[str, Any]:
-        return {
-            "job": f"tune {self.task}",
-            "settings": len(result.scores),
-            "chosen": result.bestParams,
-            "scoring": result.scoring,
-            "validation_score": result.bestScore,
-            "test_score": result.testScore,
-            "unscored": result.unscoredRows,
-            "seconds": self.progress.seconds,
-            "report": self.settings.report,
-            "config": self.settings.write_config,
-        }
+            self.estimator,
+            stored,
+            k=settings.ks,
+            grid=self._grid,
+            folds=settings.folds,
+            validation=tables.get("--validation"),
+            by=by,
+            test=test,
+            scoring=settings.scoring,
+        )
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def _in_lines(summary: dict[str, Any]) -> str:
-    def shown(value: Any) -> str:
-        if isinstance(value, dict):
-            return ", ".join(f"{name} = {one}" for name, one in value.items())
-        return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-    lines = {name: value for name, value in summary.items() if name != "job" and value is not None}
-    return "\n".join(f"{name.replace('_', ' '):<18}{shown(value)}" for name, value in lines.items())
+def _write(place: Place, text: str) -> None:
+    with blamed_on(f"Can't write {place}"):
+        place.write(text)

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
-from knnspark.cli.formats import FORMATS
-from knnspark.cli.reading import TextSettings
+from knnspark.cli.job import StoredSettings
 from knnspark.cli.settings import JobSettings, Option, one_of, param_options, setting
 from knnspark.errors import ParamError
 from knnspark.ml.common import MAX_K
 from knnspark.ml.tuning.scoring import SCORINGS
 
-_TEXT_SETTINGS = [f for f in fields(TextSettings) if f not in fields(JobSettings)]
+_READING = [f for f in fields(StoredSettings) if f not in fields(JobSettings)]
 
 
 def _ks(text: str) -> list[int]:
@@ -27,10 +26,8 @@ def _ks(text: str) -> list[int]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TuningSettings(TextSettings):
+class TuningSettings(StoredSettings):
     stored: str = setting(str, MISSING, "the labelled rows: a file, a folder or a pattern")
-    stored_format: str | None = one_of(FORMATS, None, "of every input, if no extension says")
-    stored_where: str | None = setting(str, None, "an SQL condition that picks the stored rows")
     k: str = setting(
         str, "1-50", "the numbers of neighbours to try",
         f'text such as "1-50" or "1,3,10-20", from 1 to {MAX_K:,}', lambda text: bool(_ks(text)),
@@ -81,15 +78,14 @@ class TuningSettings(TextSettings):
         """How to read the stored rows, and the chosen Params."""
         import tomli_w
 
-        given = {f.name: v for f in _TEXT_SETTINGS if (v := getattr(self, f.name)) != f.default}
-        given |= {name: getattr(self, name) for name in ("stored_format", "stored_where")}
+        given = {f.name: v for f in _READING if (v := getattr(self, f.name)) != f.default}
         options = [option for option in param_options(type(best)) if best.isSet(option.name)]
         document = (
             {"stored": self.stored}
             | {name.replace("_", "-"): value for name, value in given.items()}
             | {option.flag[2:]: best.getOrDefault(option.name) for option in options}
         )
-        return tomli_w.dumps({key: value for key, value in document.items() if value is not None})
+        return tomli_w.dumps(document)
 
 
 def _grid_option(key: str, estimator: type) -> Option:
