@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pyspark
 import pytest
+from pyspark.errors import PySparkException
 from pyspark.ml import Pipeline
 from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 from sklearn import metrics
@@ -30,6 +31,9 @@ ON_POINTS = {"featuresCol": COLUMNS, "labelCol": "y"}
 # An odd number of votes for two classes can't tie.
 KS = [1, 3, 9, 25]
 WEIGHTS = ["uniform", "distance"]
+both_plans = pytest.mark.parametrize(
+    "plan", ["broadcast", pytest.param("join", marks=pytest.mark.slow)], indirect=True
+)
 
 
 def labelled(rows, seed=0):
@@ -123,7 +127,11 @@ def test_the_join_plan_scores_alike_and_collects_neither_table(spark, monkeypatc
     assert collected == [["survey"], ["tallies"]]
 
 
-def test_one_stores_snapshots_never_straddle_folds(spark):
+def test_one_stores_snapshots_never_straddle_folds_even_with_no_cache(spark, monkeypatch):
+    def refuse(_):
+        raise PySparkException("PERSIST TABLE is not supported on serverless compute.")
+
+    monkeypatch.setattr(type(spark.range(0)), "persist", refuse)
     random = np.random.default_rng(0)
     points, labels = random.normal(size=(100, 3)), random.integers(0, 2, 100)
     store = np.arange(400) % 100
@@ -132,6 +140,7 @@ def test_one_stores_snapshots_never_straddle_folds(spark):
     assert result.bestScore < 0.7
 
 
+@both_plans
 def test_target_codes_of_a_unique_column_do_not_leak(spark, plan):
     labels = np.random.default_rng(0).integers(0, 2, 400)
     rows = spark.createDataFrame(pd.DataFrame({"tag": [f"t{i}" for i in range(400)], "y": labels}))
@@ -140,6 +149,7 @@ def test_target_codes_of_a_unique_column_do_not_leak(spark, plan):
     assert result.scores.score.between(0.4, 0.6).all()
 
 
+@both_plans
 def test_smote_does_not_leak(spark, plan):
     points = np.random.default_rng(0).normal(size=(1200, 3))
     rows = points_table(spark, points, y=np.arange(1200) % 20 == 0)

@@ -48,6 +48,6 @@ def _tally(model: Any, matrix: Any, labels: np.ndarray, scoring: Scoring) -> Tal
     predictions = model.predict(matrix)
     if not scoring.of_classes:
         return ErrorTally.of(labels, predictions)
-    texts = (pa.chunked_array([values]) for values in (labels, predictions))
+    actual, predicted = pa.chunked_array([labels]), pa.chunked_array([predictions])
     shares = model.predict_proba(matrix) if scoring.name == "log_loss" else None
-    return tally_of_classes(next(texts), next(texts), list(model.classes_), shares)
+    return tally_of_classes(actual, predicted, list(model.classes_), shares)

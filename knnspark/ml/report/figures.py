@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import ParamSpec
 
-import matplotlib as mpl
 import numpy as np
+from matplotlib import style
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -24,7 +24,6 @@ CLASS_COLOURS = (
 )
 _STYLE = {
     "text.parse_math": False,  # a column's name is text, even with dollar signs in it
-    "text.usetex": False,
     "svg.fonttype": "none",  # the browser has fonts for every script
     "svg.hashsalt": "knnspark",
     "font.size": 10,
@@ -43,7 +42,7 @@ def picture(draw: Callable[Arguments, Figure]) -> Callable[Arguments, str]:
     @wraps(draw)
     def as_address(*args: Arguments.args, **kwargs: Arguments.kwargs) -> str:
         svg = io.BytesIO()
-        with mpl.rc_context(mpl.rcParamsDefault | _STYLE), warnings.catch_warnings():  # type: ignore
+        with style.context(["default", _STYLE]), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             draw(*args, **kwargs).savefig(svg, format="svg", dpi=150, metadata={"Date": None})
         return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
@@ -65,7 +64,7 @@ def score_against_k(
     best = validation[list(ks).index(best_k)]
     axes.plot(best_k, best, "o", ms=11, mfc="none", mec="black", label=f"chosen: k = {best_k}")
     axes.set(xlabel="k", ylabel=title)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.grid(axis="y", alpha=0.25)
     figure.legend(loc="outside upper center", ncols=4)
     return figure
@@ -112,7 +111,7 @@ def boundaries(plane: Plane, best_k: int, classes: list[str] | None, label: str)
 @picture
 def distances(spread: Spread) -> Figure:
     figure = Figure((_WIDTH, 2.3))
-    axes, edges = figure.subplots(), np.linspace(0, spread.farthest.max(), 81)
+    axes, edges = figure.subplots(), np.linspace(0, spread.farthest.max(), 81).tolist()
     axes.hist(spread.nearest, edges, color=BLUE, alpha=0.8, label="to the nearest row")
     axes.hist(spread.farthest, edges, color=ORANGE, alpha=0.8, label="to the farthest row")
     axes.set(xlabel="distance", ylabel="rows")

@@ -19,6 +19,7 @@ from knnspark.ml.tuning.splitting import DRAW, with_draws
 from knnspark.spark import arrow, vectors
 from knnspark.spark.columns import quoted, resolve
 from knnspark.spark.features import Features
+from knnspark.spark.validity import valid_rows
 
 PREDICTION = "_knnspark_prediction"
 _MOST_ROWS, _MOST_CELLS = 20_000, 4_000_000
@@ -73,14 +74,14 @@ class Sample:
 class Sampler:
     def __init__(self, estimator: Predictor, table: DataFrame, of_classes: bool) -> None:
         self._label, self._seed = estimator.getLabelCol(), estimator.getSeed()
-        self._of_classes = of_classes
+        self._of_classes, self._fills_gaps = of_classes, estimator.getHandleInvalid() == "impute"
         names = estimator._names("featuresCol")
         self.features = Features.of(table, names, estimator._names("categoricalCols"))
         dense_width = 1 if self.features.sparse else self.features.width + 1
         self.most_rows = min(_MOST_ROWS, _MOST_CELLS // dense_width)
 
     def __call__(self, table: DataFrame, model: Any = None) -> Sample:
-        """Rows that have a label and, if there is a model, a prediction by it."""
+        """Valid rows that have a label and, if there is a model, a prediction by it."""
         rows, names = sampled(table, self.most_rows, self._seed), [self._label]
         if model is not None:
             rows, names = with_only_predictions(model).transform(rows), [*names, PREDICTION]
@@ -88,6 +89,9 @@ class Sampler:
         collected = arrow.collect(rows.select(*map(quoted, found))).sort_by(DRAW)
         labels = [self._labels(values) for values in collected.columns[-len(names) - 1 : -1]]
         known = np.all([self._is_known(values) for values in labels], axis=0)
+        if not self._fills_gaps:
+            numbers = self.features.numbers(collected)
+            known &= valid_rows(numbers, self.features, keep=True, whose="sample")
         predictions = None if model is None else labels[1][known]
         return Sample(self.features, collected.filter(known), labels[0][known], predictions)
 

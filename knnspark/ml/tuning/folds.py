@@ -15,10 +15,10 @@ from knnspark.ml.tuning.grid import Grid
 from knnspark.ml.tuning.splitting import DRAW, PART, dealt, with_draws
 from knnspark.spark import cluster
 from knnspark.spark.columns import quoted, resolve
-from knnspark.spark.hashes import hashed
+from knnspark.spark.hashes import hashed, is_plain
 
-_FEWEST_TASK_ROWS, _MOST_TASK_ROWS = 20_000, 500_000
-_ASSUMED_CORES = 16
+_FEWEST_TASK_CELLS, _MOST_TASK_ROWS = 400_000, 500_000
+_ASSUMED_CORES, _ASSUMED_ARRAY_WIDTH = 16, 100
 
 
 class Fold(NamedTuple):
@@ -60,7 +60,7 @@ def cross_folds(
                 f"The {sum(deal.sizes):,} rows{together} can't fill {count} folds. "
                 "Use fewer folds, or more rows."
             )
-        rows = deal.rows.drop(DRAW).coalesce(_tasks(table, sum(deal.sizes)))
+        rows = deal.rows.drop(DRAW).coalesce(_tasks(drawn, sum(deal.sizes)))
         is_held = (F.col(PART) == part for part in range(count))
         yield Folds(
             [Fold(rows.where(~held).drop(PART), rows.where(held).drop(PART)) for held in is_held],
@@ -88,4 +88,5 @@ def _columns(table: DataFrame, grid: Grid, *params: str) -> list[str]:
 def _tasks(table: DataFrame, rows: int) -> int:
     """A cached shuffle keeps its 200 partitions, and each would start a Python task."""
     cores = cluster.cores(table.sparkSession) or _ASSUMED_CORES
-    return max(1, min(cores, rows // _FEWEST_TASK_ROWS), rows // _MOST_TASK_ROWS)
+    width = sum(1 if is_plain(field.dataType) else _ASSUMED_ARRAY_WIDTH for field in table.schema)
+    return max(1, min(cores, rows * width // _FEWEST_TASK_CELLS), rows // _MOST_TASK_ROWS)

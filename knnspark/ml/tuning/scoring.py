@@ -51,8 +51,8 @@ class ClassTally:
         """From each row's two class codes, and the share of the vote that its own class got."""
 
         def counted(codes: np.ndarray) -> Counter[str]:
-            counts = np.bincount(codes)
-            return Counter({names[code]: int(counts[code]) for code in np.flatnonzero(counts)})
+            counts = zip(names, np.bincount(codes).tolist(), strict=False)
+            return Counter({name: count for name, count in counts if count})
 
         scored = (actual != NO_CLASS) & (predicted != NO_CLASS)
         actual, predicted = actual[scored], predicted[scored]
@@ -132,11 +132,14 @@ Tally = ClassTally | ErrorTally
 
 @dataclass(frozen=True)
 class Scoring:
-    name: str
-    title: str
     formula: Callable[[Any], float]
+    title: str
     of_classes: bool
-    larger_is_better: bool
+    larger_is_better: bool = True
+
+    @property
+    def name(self) -> str:
+        return self.formula.__name__
 
     def __call__(self, tally: Tally) -> float:
         if not tally.rows:
@@ -148,15 +151,15 @@ class Scoring:
 
 
 SCORINGS = {
-    formula.__name__: Scoring(formula.__name__, title, formula, of_classes, larger_is_better)
-    for formula, title, of_classes, larger_is_better in [
-        (ClassTally.balanced_accuracy, "balanced accuracy", True, True),
-        (ClassTally.accuracy, "accuracy", True, True),
-        (ClassTally.f1, "macro F1", True, True),
-        (ClassTally.log_loss, "log loss", True, False),
-        (ErrorTally.rmse, "RMSE", False, False),
-        (ErrorTally.mae, "mean absolute error", False, False),
-        (ErrorTally.r2, "R²", False, True),
+    scoring.name: scoring
+    for scoring in [
+        Scoring(ClassTally.balanced_accuracy, "balanced accuracy", of_classes=True),
+        Scoring(ClassTally.accuracy, "accuracy", of_classes=True),
+        Scoring(ClassTally.f1, "macro F1", of_classes=True),
+        Scoring(ClassTally.log_loss, "log loss", of_classes=True, larger_is_better=False),
+        Scoring(ErrorTally.rmse, "RMSE", of_classes=False, larger_is_better=False),
+        Scoring(ErrorTally.mae, "mean absolute error", of_classes=False, larger_is_better=False),
+        Scoring(ErrorTally.r2, "R²", of_classes=False),
     ]
 }
 

@@ -53,5 +53,5 @@ def tally_every_k(
     ballots = Ballots(ks, weightings, getattr(model, "_class_names", None))
     label = quoted(resolve(rows, model.getLabelCol()).name)
     searched = model.copy().setK(ks[-1])._search(rows, [ballots])
-    cast = searched.select(label, *(field.name for field in ballots.outputs))
-    return tallied(cast, ballots.tallies, ballots.batch_rows)
+    polled = searched.select(label, *(field.name for field in ballots.outputs))
+    return tallied(polled, ballots.tallies, ballots.batch_rows)
