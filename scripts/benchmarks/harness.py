@@ -52,12 +52,14 @@ def _run_once(job: Job, result: Result) -> float:
         result.contender.run(job, output)
         seconds = time.perf_counter() - start
         if result.contender.recall is not None:
-            result.scores.append(Truth.of(job).score(output))
+            check = result.contender.check
+            result.scores.append(check(job, output) if check else Truth.of(job).score(output))
     return seconds
 
 
 def report(job: Job, results: list[Result]) -> None:
-    print(f"\n  {'':20}{'median (range), s':>26}  runs  {'right' if job.label else 'recall'}")
+    graded = job.label or any(result.contender.check for result in results)
+    print(f"\n  {'':20}{'median (range), s':>26}  runs  {'right' if graded else 'recall'}")
     for result in results:
         seconds = result.seconds
         timing = _with_range(median(seconds), min(seconds), max(seconds))
@@ -66,12 +68,17 @@ def report(job: Job, results: list[Result]) -> None:
     print()
     for ours in (result for result in results if result.contender.role == "product"):
         for peer in (result for result in results if result.contender.role == "peer"):
-            speed = _with_range(
-                median(peer.seconds) / median(ours.seconds),
-                min(peer.seconds) / max(ours.seconds),
-                max(peer.seconds) / min(ours.seconds),
-            )
-            print(f"  {ours.contender.name} is {speed} times as fast as {peer.contender.name}")
+            print(f"  {ours.contender.name} {_ratio(ours, peer)} {peer.contender.name}")
+
+
+def _ratio(ours: Result, peer: Result) -> str:
+    fast, slow = sorted([ours.seconds, peer.seconds], key=median)
+    times = _with_range(median(slow) / median(fast), min(slow) / max(fast), max(slow) / min(fast))
+    return (
+        f"is {times} times as fast as"
+        if fast is ours.seconds
+        else f"takes {times} times as long as"
+    )
 
 
 def _with_range(middle: float, low: float, high: float) -> str:

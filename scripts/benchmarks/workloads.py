@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 from knnspark.synthetic import FEATURES
 
-from . import broadcast_peers, product, spark_peers, startup, tables
+from . import broadcast_peers, choosing, imputing, product, spark_peers, startup, tables
 from .approximate_peers import FAISS_FAST_SCAN, SCANN
 from .job import Job, Run
 
@@ -20,6 +21,7 @@ class Contender:
     recall: float | None = 1.0  # None where it writes no answers.
     slow: bool = False
     prepare: Callable[[Job], Any] = lambda _: None  # Not timed. Settings it returns are printed.
+    check: Callable[[Job, Path], float] | None = None  # The share right, if not of neighbours.
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,17 @@ def command(name: str, role: Any, run: Run, recall: float | None = 1.0) -> Conte
     return Contender(name, role, run, recall, prepare=startup.write_csv_files)
 
 
+def filling(name: str, role: Any = "product", table: str = "stored", **params: Any) -> Contender:
+    run = partial(imputing.fill, table=table, **params)
+    return Contender(name, role, run, check=partial(imputing.share_right, table=table))
+
+
+FILLING_BY_BOTH_PLANS = [
+    filling("knnspark"),
+    filling("knnspark-join", plan="join"),
+    Contender("floor", "floor", imputing.floor, recall=None),
+]
+
 stores = partial(Workload, make=tables.stores, features=tuple(FEATURES), k=5)
 embeddings = partial(Workload, make=tables.embeddings, stored=1_000_000, queries=100_000)
 
@@ -87,6 +100,56 @@ WORKLOADS = {
             command("knnspark-compiling", "product", startup.classify_and_compile),
             command("bare-pyspark", "peer", startup.copy_file, recall=None),
         ],
+    ),
+    "choose-k": stores(
+        "choose k for synthetic stores, from 1 up, on 5 folds",
+        stored=50_000,
+        queries=0,
+        k=50,
+        label="traffic",
+        contenders=[
+            Contender("knnspark", "product", choosing.tune, check=choosing.share_right),
+            Contender(
+                "GridSearchCV",
+                "peer",
+                choosing.grid_search,
+                recall=None,
+                slow=True,
+                prepare=choosing.draw_folds,
+            ),
+        ],
+    ),
+    "impute": stores(
+        "fill synthetic stores from themselves, 7 columns with 10% gaps",
+        make=tables.stores_with_gaps,
+        stored=100_000,
+        queries=0,
+        contenders=[
+            *FILLING_BY_BOTH_PLANS,
+            Contender(
+                "scikit-learn",
+                "peer",
+                imputing.scikit_learn,
+                slow=True,
+                check=partial(imputing.share_right, metric="nan_euclidean"),
+            ),
+        ],
+    ),
+    "impute-growth": stores(
+        "fill synthetic stores from themselves, beside a table a tenth as long",
+        make=tables.stores_with_gaps,
+        stored=2_000_000,
+        queries=200_000,
+        contenders=[filling("knnspark"), filling("knnspark-on-a-tenth", "peer", table="queries")],
+    ),
+    "impute-wide": Workload(
+        "fill a synthetic survey from itself, 50 correlated columns with 10% gaps",
+        tables.survey_with_gaps,
+        stored=200_000,
+        queries=0,
+        features=tables.SURVEY_COLUMNS,
+        k=5,
+        contenders=FILLING_BY_BOTH_PLANS,
     ),
     "fashion": Workload(
         "Fashion-MNIST, 784 pixels",
