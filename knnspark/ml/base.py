@@ -8,7 +8,7 @@ from pyspark.ml import Estimator
 from pyspark.sql import DataFrame
 
 from knnspark.core.projection import require_scikit_learn
-from knnspark.errors import DataError
+from knnspark.errors import DataError, ParamError
 from knnspark.ml.common import FittedModel
 from knnspark.ml.params import SearchParams
 from knnspark.spark import search
@@ -30,6 +30,7 @@ class SearchModel(SearchParams, FittedModel):
         self._steps, self._stored_features = steps, features
         self._calibrations: dict[tuple[int, float], Calibration] = {}
         self._prepared_rows: DataFrame | None = None  # what is searched, if not the rows as given
+        self._imputes = False
         super().__init__(plan, fitted_with)
 
     @property
@@ -67,6 +68,14 @@ class SearchModel(SearchParams, FittedModel):
         )
         answered = search.search(self._plan, prepared.table, question, answers)
         return answered.drop(*prepared.scratch) if prepared.scratch else answered
+
+    def _check_usable(self) -> None:
+        super()._check_usable()
+        if (self.getHandleInvalid() == "impute") != self._imputes:
+            raise ParamError(
+                'handleInvalid="impute" is part of what is fitted, so a model must keep it on or '
+                "off. Set it on the estimator and fit again."
+            )
 
     def _prepared(self, queries: DataFrame) -> Prepared:
         prepared = Prepared(queries, self._names("featuresCol"))
@@ -110,6 +119,7 @@ class SearchEstimator(SearchParams, Estimator, Generic[Fitted]):
             self._model(search.fit(stored, settings), steps, features, self._fixed_by_fit())
         )
         model._prepared_rows = None if stored is dataset else stored
+        model._imputes = self.getHandleInvalid() == "impute"
         if model.skippedRows:
             logger.warning("Left out %s stored rows with invalid values.", f"{model.skippedRows:,}")
         return model

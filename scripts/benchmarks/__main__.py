@@ -3,13 +3,10 @@
 import argparse
 import os
 import sys
-from pathlib import Path
 
 from . import harness, tables
 from .job import Job
 from .workloads import WORKLOADS
-
-CACHE = Path(__file__).parents[2] / "build" / "bench"
 
 
 def positive(text: str) -> int:
@@ -45,7 +42,7 @@ def run(name: str, options: argparse.Namespace) -> bool:
         raise SystemExit(f"{name} has only {', '.join(c.name for c in workload.contenders)}.")
     stored, queries = (round(rows * options.scale) for rows in (workload.stored, workload.queries))
     print(f"\n{name}: {workload.title}; {stored:,} stored, {queries:,} queries, k = {workload.k}")
-    folder = tables.cached(CACHE, workload.make, stored, queries, options.seed)
+    folder = tables.cached(tables.CACHE, workload.make, stored, queries, options.seed)
     job = Job(folder, workload.features, workload.k, workload.label)
 
     results = harness.measure(job, contenders, options.repeats, options.slow_repeats)

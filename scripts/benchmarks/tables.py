@@ -13,6 +13,7 @@ from knnspark import synthetic
 
 from .job import CORES
 
+CACHE = Path(__file__).parents[2] / "build" / "bench"
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
 FILES_IN_A_TABLE = 2 * CORES
 # Beside the spread of the centres. An inverted file scans 1 to 2% of the rows for recall 0.95.

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from knnspark.synthetic import FEATURES
 
-from . import broadcast_peers, choosing, imputing, product, spark_peers, startup, tables
+from . import broadcast_peers, choosing, documents, imputing, product, spark_peers, startup, tables
 from .approximate_peers import FAISS_FAST_SCAN, SCANN
 from .job import Job, Run
 
@@ -69,6 +69,7 @@ FILLING_BY_BOTH_PLANS = [
     Contender("floor", "floor", imputing.floor, recall=None),
 ]
 
+sparse = partial(Contender, check=documents.share_right)
 stores = partial(Workload, make=tables.stores, features=tuple(FEATURES), k=5)
 embeddings = partial(Workload, make=tables.embeddings, stored=1_000_000, queries=100_000)
 
@@ -168,6 +169,17 @@ WORKLOADS = {
             *both_plans(recall=0.95),
             tuned("faiss-ivfpq", FAISS_FAST_SCAN.run, FAISS_FAST_SCAN.tune, 0.95),
             tuned("scann", SCANN.run, SCANN.tune, 0.95),
+        ],
+    ),
+    "sparse": Workload(
+        "synthetic TF-IDF vectors with 2^18 columns, by cosine",
+        documents.tf_idf,
+        stored=100_000,
+        queries=10_000,
+        contenders=[
+            sparse("knnspark", "product", documents.search),
+            sparse("knnspark-join", "product", partial(documents.search, plan="join")),
+            sparse("scipy", "peer", documents.scipy_product),
         ],
     ),
     "noise": Workload(

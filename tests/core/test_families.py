@@ -8,7 +8,7 @@ from tests.searching import make_metric
 
 
 def chosen(hashing, points):
-    size, width = points.shape
+    width = points.shape[1]
     return choose_family(hashing, make_metric("euclidean", width), points)
 
 

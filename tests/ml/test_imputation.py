@@ -182,3 +182,37 @@ def test_a_row_with_a_gap_still_gets_scored(spark, plan):
     expected = [(*row, label) for row, label in zip(rows, ["high", "low", "high"], strict=True)]
     assert str(sorted(map(tuple, scored.collect()))) == str(expected)
     assert (model.storedRows, model.skippedRows) == (40, 0)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "share", "most"),
+    [
+        ("diamonds", 0.1, 0.41),
+        ("diamonds", 0.3, 0.48),
+        ("california_housing", 0.1, 0.49),
+        ("california_housing", 0.3, 0.64),
+        ("wholesale_customers", 0.1, 0.9),
+        ("wholesale_customers", 0.3, 1.0),
+    ],
+)
+def test_errors_on_public_tables(spark, public_data, name, share, most):
+    """In standard deviations. The figures are printed for docs/benchmarks.md."""
+    truth = (
+        pd.read_csv(public_data / f"{name}.csv").select_dtypes("number").dropna().to_numpy(float)
+    )
+    truth = truth / truth.std(axis=0)
+
+    def error(metric, seed):
+        hidden = np.random.default_rng(seed).random(truth.shape) < share
+        points = np.where(hidden, np.nan, truth)
+        return np.sqrt(np.mean((fill(spark, points, points, metric=metric) - truth)[hidden] ** 2))
+
+    # A single hidden outlier moves the error, so several draws are averaged.
+    expected, nan_euclidean = (
+        np.mean([error(metric, seed) for seed in range(4)])
+        for metric in ("expected", "nan_euclidean")
+    )
+
+    print(f"{name}, {share:.0%} hidden: {expected:.3f}, and {nan_euclidean:.3f} by nan_euclidean")
+    assert expected < min(most, nan_euclidean)

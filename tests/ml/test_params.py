@@ -50,4 +50,6 @@ def test_a_model_refuses_to_change_what_was_fitted(spark):
     model = NearestNeighbors(featuresCol="id", idCol="id").fit(rows)
 
     with pytest.raises(ParamError, match="metric is 'cosine', but the model was fitted with"):
-        model.setMetric("cosine").transform(rows)
+        model.transform(rows, {model.metric: "cosine"})
+    with pytest.raises(ParamError, match="part of what is fitted"):
+        model.setHandleInvalid("impute").transform(rows)

@@ -26,9 +26,11 @@ def test_the_target_holds_for_new_and_for_far_queries(spark, plan, hashing):
         found[..., 1], np.take_along_axis(truth, found[..., 0].astype(int), 1)
     )
     right = found[..., 1] <= np.sort(truth)[:, 9:10] * (1 + 1e-12)
-    assert 0.9 <= model.measuredRecall < 0.97
-    assert 0.88 < right[:300].mean() < 0.97
+    assert model.measuredRecall >= 0.9
+    assert right[:300].mean() == pytest.approx(model.measuredRecall, abs=0.02)
     assert right[300:].mean() > 0.88
+    # A tree's boxes say little in 24 dimensions, so it has to stay nearly exact.
+    assert hashing == "tree" or model.measuredRecall < 0.97
 
 
 def test_with_too_few_rows_to_measure_the_search_is_exact(spark):

@@ -14,8 +14,8 @@ from knnspark.spark.encoder import Encoder
 from knnspark.spark.features import as_text
 from knnspark.spark.summary import Summary
 
-# In smaller groups than these, a row that gives no clue takes any k donors of its group.
-MOST_GROUPS = 10_000
+# Kept for the largest groups. In the others, a row that gives no clue takes any k donors.
+MOST_VALUES = 2_000_000
 UNKNOWN_GROUP = -1
 
 
@@ -37,7 +37,7 @@ class Typical:
         ]
         empty = np.array([*moments.counts, *map(len, counts)]) == 0
         commonest = [some.argmax() if len(some) else 0 for some in counts]
-        overall = np.where(empty, np.nan, [*moments.means(), *commonest])
+        overall = np.where(empty, np.nan, np.append(moments.means(), commonest))
         groups, values = np.zeros(1, np.int64), overall[None]
         if summary.layout.groups:
             groups, values = _by_group(stored, summary, encoder)
@@ -83,7 +83,7 @@ def _by_group(
         return F.avg(standard.cast("decimal(27, 18)")).cast("double").alias(f"mean{column}")
 
     largest = groups.agg(F.count(F.lit(1)).alias("rows"), *map(standard_mean, range(len(means))))
-    largest = largest.orderBy(F.desc("rows"), "group").limit(MOST_GROUPS)
+    largest = largest.orderBy(F.desc("rows"), "group").limit(MOST_VALUES // len(features.columns))
     for i, feature in enumerate(features.categorical):
         pairs = rows.select(
             F.col("_knnspark_group").alias("group"), quoted(feature.name).alias("value")
