@@ -49,11 +49,14 @@ class KNNImputerModel(ImputerParams, FittedModel):
         fills = [F.col(name) for name in request.outputs.values()]
         outputs = self._names("outputCols") or self._inputs
         columns, added = {}, []
-        for field, fill, output in zip(fields, fills, outputs, strict=True):
+        features = self._plan.summary.layout.features.columns
+        for field, fill, feature, output in zip(fields, fills, features, outputs, strict=True):
             in_place = same_names(dataset, output, [field.name])
             added += [] if in_place else [output]
             name = field.name if in_place else output
-            columns[name] = imputing.filled(field, fill).alias(name, metadata=field.metadata)
+            columns[name] = imputing.filled(field, fill, feature).alias(
+                name, metadata=field.metadata
+            )
         if listed := self.getFilledCol():
             earlier = same_names(dataset, listed, dataset.columns)
             added += [] if earlier else [listed]

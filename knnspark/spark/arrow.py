@@ -15,6 +15,9 @@ def collect(table: Any) -> pa.Table:
     # Not `toArrow`: Spark 3.5 lacks it, and its closing cast fails on a null vector.
     if hasattr(type(table), "_to_table"):
         return table._to_table()[0]
+    if not hasattr(type(table), "_collect_as_arrow"):  # Connect 3.5
+        client = table.sparkSession.client
+        return client.to_table(table._plan.to_proto(client))[0]
     batches = table._collect_as_arrow()
     if not batches:
         return pa.table({name: pa.nulls(0) for name in table.columns})

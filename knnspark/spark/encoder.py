@@ -34,7 +34,7 @@ class Encoder:
             raise DataError(
                 f"All {summary.skipped:,} stored rows have a null, NaN or infinite value."
             )
-        refuse_numbers_as_text(layout, summary.vocabularies)
+        refuse_numbers_as_text(layout, summary.tallies)
         recipe = Recipe(
             _metric(summary),
             settings.hashing,
@@ -109,17 +109,18 @@ def _metric(summary: Summary) -> Metric:
     return kind(offset, factor, slots, float(settings.p), float(longest))
 
 
-def refuse_numbers_as_text(layout: Layout, vocabularies: list[pa.Array]) -> None:
+def refuse_numbers_as_text(layout: Layout, tallies: list[pa.Table]) -> None:
     declared = {name.lower() for name in layout.settings.categorical}
-    for column, values in zip(layout.features.categorical, vocabularies, strict=True):
+    for column, tally in zip(layout.features.categorical, tallies, strict=True):
         if column.name.lower() not in declared:
-            _refuse_numbers(column.name, values)
+            _refuse_numbers(column.name, *tally.drop_null().sort_by("value").columns)
 
 
-def _refuse_numbers(name: str, vocabulary: pa.Array) -> None:
-    values = vocabulary.drop_null().sort()
+def _refuse_numbers(name: str, values: pa.ChunkedArray, counts: pa.ChunkedArray) -> None:
+    """If most of the rows, or most of the distinct values, are numbers."""
     numeric = pc.match_substring_regex(values, _NUMBER)
-    if 2 * (pc.sum(numeric).as_py() or 0) > len(values):
+    flags, rows = numeric.to_numpy().astype(bool), counts.to_numpy()
+    if 2 * flags.sum() > len(flags) or 2 * rows[flags].sum() > rows.sum():
         others = values.filter(pc.invert(numeric))
         odd = f", but also {others[0].as_py()!r}" if len(others) else ""
         raise DataError(

@@ -48,7 +48,8 @@ class Features:
         if features.width > MAX_DENSE_WIDTH and not features.sparse:
             raise DataError(
                 f"The features have {features.width:,} dimensions, and the limit is "
-                f"{MAX_DENSE_WIDTH:,} unless they are sparse vectors. Reduce them, as with PCA."
+                f"{MAX_DENSE_WIDTH:,}, except for vectors that are under 10% filled and have no "
+                "category beside them. Reduce them, or assemble one-hot categories into the vector."
             )
         return features
 
@@ -148,14 +149,24 @@ class Features:
 
 
 def as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_floating(values.type):
-        values = pc.if_else(pc.is_nan(values), pa.scalar(None, values.type), values)
-    return pc.cast(values, pa.string())
+    """Equal values give equal text, whatever their type of number or their time zone."""
+    kind = values.type
+    if pa.types.is_floating(kind):
+        whole = pc.and_(pc.equal(pc.floor(values), values), pc.less(pc.abs(values), 2.0**63))
+        integers = pc.if_else(whole, values, None).cast(pa.int64(), safe=False)
+        others = pc.if_else(pc.is_nan(values), None, values)
+        return pc.coalesce(integers.cast(pa.string()), others.cast(pa.string()))
+    if pa.types.is_decimal(kind):
+        return pc.replace_substring_regex(values.cast(pa.string()), r"\.0+$|(\.\d*[1-9])0+$", r"\1")
+    if pa.types.is_timestamp(kind) and kind.tz:
+        values = values.cast(pa.timestamp(kind.unit, "UTC"))
+    return values.cast(pa.string())
 
 
 def _feature(field: T.StructField, as_category: bool) -> Feature:
     kind = field.dataType
-    if isinstance(kind, T.StringType) or (as_category and hashes.is_plain(kind)):
+    nameable = kind == T.NullType() or (hashes.is_plain(kind) and kind != T.BinaryType())
+    if isinstance(kind, T.StringType) or (as_category and nameable):
         return Feature(field.name, "category")
     if not as_category:
         if isinstance(kind, T.NumericType | T.BooleanType | T.NullType):

@@ -30,7 +30,8 @@ def hashed_like(queries: DataFrame, stored: Sequence[T.StructField], seed: int) 
     """Hash the queries' columns of the same names, so that they match the stored ones."""
     fields = [resolve(queries, field.name) for field in stored]
     for ours, theirs in zip(fields, stored, strict=True):
-        if _family(ours.dataType) != _family(theirs.dataType):
+        families = {_family(field.dataType) for field in (ours, theirs)} - {"void"}
+        if len(families) > 1:
             raise DataError(
                 f"Column {ours.name!r} is {ours.dataType.simpleString()} in the queries, but "
                 f"{theirs.dataType.simpleString()} in the stored rows. Cast one to the other."
@@ -48,6 +49,8 @@ def _family(kind: T.DataType) -> str:
 
 def _canonical(field: T.StructField) -> Column:
     column = quoted(field.name)
+    if field.dataType == T.NullType():
+        return column
     if not is_plain(field.dataType):
         return F.to_json(F.struct(column.alias("value")))
     return column.cast(_family(field.dataType))

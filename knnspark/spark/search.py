@@ -80,7 +80,11 @@ def search(
     features = layout.features.found_in(queries, question.features)
     if layout.settings.metric == "haversine":
         validity.check_globe_columns(features)
-    task = _RowTask(plan.encoder, features, question, answers, min(question.k, plan.summary.rows))
+    k, row_bytes = (
+        min(question.k, plan.summary.rows),
+        plan.summary.payload_bytes // plan.summary.rows,
+    )
+    task = _RowTask(plan.encoder, features, question, answers, k, row_bytes)
     check_names_are_free(queries, [field.name for field in task.outputs])
     computed = group_input(layout, queries)
     if question.exclude_self and layout.id:
@@ -119,10 +123,13 @@ class _RowTask:
     question: Question
     answers: Sequence[Answer]
     k: int
+    neighbor_bytes: int  # what one brings along, on average
 
     @property
     def batch_rows(self) -> int:
-        cells = self.k + sum(answer.cells for answer in self.answers)
+        cells = self.k * (1 + self.neighbor_bytes // 32) + sum(
+            answer.cells for answer in self.answers
+        )
         return batch_rows(cells, 0 if self.features.sparse else self.features.width)
 
     @property

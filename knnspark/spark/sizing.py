@@ -8,7 +8,7 @@ from pyspark.sql import types as T
 
 from knnspark.errors import DataError
 from knnspark.spark import hashes, vectors
-from knnspark.spark.columns import quoted
+from knnspark.spark.columns import quoted, resolve
 from knnspark.spark.stored import Layout
 
 _BOOKKEEPING_BYTES = 24
@@ -24,10 +24,10 @@ class Size(NamedTuple):
 
 def measure(stored: DataFrame, layout: Layout) -> Size:
     features = layout.features
-    fixed = _BOOKKEEPING_BYTES + 8 * len(layout.listed) + 64 * len(features.categorical)
-    varying = [
-        size for field in layout.listed.values() if (size := _varying_bytes(field)) is not None
-    ]
+    fixed = _BOOKKEEPING_BYTES + 8 * len(layout.listed) + 48 * len(features.categorical)
+    fields = [*layout.listed.values(), *(resolve(stored, c.name) for c in features.categorical)]
+    fields += [layout.label] if layout.label else []
+    varying = [size for field in fields if (size := _varying_bytes(field)) is not None]
     if features.sparse:
         names = [column.name for column in features.columns if column.kind == "vector"]
         varying += [vectors.value_count(name).cast("long") * _SPARSE_VALUE_BYTES for name in names]

@@ -20,6 +20,7 @@ class Summary:
     layout: Layout
     rows: int
     skipped: int
+    payload_bytes: int
     moments: Moments  # of the scaled dimensions
     longest: float  # the greatest length of a raw point, for the dot metric
     tallies: list[pa.Table]  # each category's values, with their counts
@@ -37,6 +38,7 @@ class Summary:
             layout,
             len(batch.rows),
             batch.skipped,
+            batch.payload.nbytes,
             moments,
             _longest(points) if settings.metric == "dot" else 0.0,
             [_tally(column, np.ones(len(column), np.int64)) for column in batch.categories],
@@ -48,6 +50,7 @@ class Summary:
             self.layout,
             self.rows + other.rows,
             self.skipped + other.skipped,
+            self.payload_bytes + other.payload_bytes,
             self.moments + other.moments,
             max(self.longest, other.longest),
             [

@@ -61,7 +61,7 @@ def scipy_product(job: Job, output: Path) -> None:
             yield pa.RecordBatch.from_pydict({"id": some["id"], "neighbors": neighbors})
 
     schema = "id long, neighbors array<struct<id: long>>"
-    job.write(job.read("queries").mapInArrow(nearest, schema), output)  # type: ignore[arg-type]
+    job.write(job.read("queries").mapInArrow(nearest, schema), output)
     shared.destroy()
 
 

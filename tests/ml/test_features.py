@@ -157,3 +157,27 @@ def test_queries_must_have_the_stored_kind_of_feature(spark):
 
     with pytest.raises(DataError, match="'x' is string in the queries"):
         neighbors_of(table(spark, "x string", [("1",)]), stored, "auto")
+
+
+@pytest.mark.parametrize("kind", ["double", "decimal(20,2)", "string"])
+def test_a_code_matches_whatever_its_type(spark, kind):
+    stored = table(spark, "id int, x long", [(1, 12345678900), (2, 0)])
+    queries = stored.withColumn("x", F.col("x").cast(kind))
+
+    assert neighbors_of(queries, stored, "auto", categoricalCols="x", k=1) == [[(1, 0)], [(2, 0)]]
+
+
+def test_an_untyped_null_is_a_null_category_and_a_null_group(spark):
+    rows = [(1, None, None), (2, "a", None), (3, None, 5)]
+    stored = table(spark, "id int, x string, day int", rows)
+    queries = spark.range(1).selectExpr("id", "null as x", "null as day")
+
+    assert neighbors_of(queries, stored, "auto", groupCols="day") == [[(1, 0), (2, 2**0.5)]]
+
+
+def test_a_few_words_do_not_make_numbers_a_category(spark):
+    values = ["0", "1"] * 10 + ["n/a", "", "?"]
+    stored = table(spark, "id int, x string", list(enumerate(values)))
+
+    with pytest.raises(DataError, match="'x' is text that holds numbers"):
+        neighbors_of(stored, stored, "auto")

@@ -216,3 +216,11 @@ def test_errors_on_public_tables(spark, public_data, name, share, most):
 
     print(f"{name}, {share:.0%} hidden: {expected:.3f}, and {nan_euclidean:.3f} by nan_euclidean")
     assert expected < min(most, nan_euclidean)
+
+
+def test_a_long_code_is_filled_to_its_last_digit(spark):
+    rows = table(spark, "x int, cell long", [(1, 617700169958293503), (2, None)])
+
+    filled = KNNImputer(inputCols=["x", "cell"], categoricalCols="cell").fit(rows).transform(rows)
+
+    assert [row.cell for row in filled.collect()] == [617700169958293503] * 2

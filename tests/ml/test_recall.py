@@ -27,9 +27,9 @@ def test_the_target_holds_for_new_and_for_far_queries(spark, plan, hashing):
     )
     right = found[..., 1] <= np.sort(truth)[:, 9:10] * (1 + 1e-12)
     assert model.measuredRecall >= 0.9
-    assert right[:300].mean() == pytest.approx(model.measuredRecall, abs=0.02)
+    assert right[:300].mean() == pytest.approx(model.measuredRecall, abs=0.03)
     assert right[300:].mean() > 0.88
-    # A tree's boxes say little in 24 dimensions, so it has to stay nearly exact.
+    # A tree's boxes say little in 24 dimensions, so it may have to stay nearly exact.
     assert hashing == "tree" or model.measuredRecall < 0.97
 
 

@@ -48,7 +48,8 @@ def walk(
         query, place, weights = queries[q], placed.coordinates[q], placed.weights[q]
         first, last = ranges[q, 0], ranges[q, 1] - 1
         radius = safe_radius(metric, frame, query, placed.slack[q], nearest.scores[q, 0])
-        point_limit, box_limit = _limits(metric, radius, reach[q])
+        outside = float32(np.inf)
+        point_limit, box_limit = _limits(metric, radius, reach[q], outside)
         top = int64(1)
         while first >> LANE_BITS * (top + 1) != last >> LANE_BITS * (top + 1):
             top += 1
@@ -60,6 +61,9 @@ def walk(
             rank = next_rank(ranks, level * LANES, floor)
             while level == 1 and rank <= last_rank(box_limit):
                 bucket = _entry(block, rank)
+                if outside == np.inf:
+                    outside = np.int32(rank & -LANES).view(np.float32)
+                    point_limit, box_limit = _limits(metric, radius, reach[q], outside)
                 gaps = _point_gaps(metric, boxes, bucket, place, weights, point_limit)
                 rank = next_rank(ranks, LANES, rank + 1)
                 if not any_at_most(gaps, point_limit):
@@ -75,7 +79,7 @@ def walk(
                         radius = safe_radius(
                             metric, frame, query, placed.slack[q], nearest.scores[q, 0]
                         )
-                        point_limit, box_limit = _limits(metric, radius, reach[q])
+                        point_limit, box_limit = _limits(metric, radius, reach[q], outside)
             if rank <= last_rank(box_limit):
                 floors[level] = rank + 1
                 level, block, floor = level - 1, _entry(block, rank), 0
@@ -84,9 +88,14 @@ def walk(
 
 
 @inline
-def _limits(metric: Metric, radius: float, reach: float) -> tuple[float, float]:
-    """How far a point, and a box, may be and still be opened."""
-    return float32(metric.raised(radius)), float32(metric.raised(radius * reach))
+def _limits(metric: Metric, radius: float, reach: float, outside: float) -> tuple[float, float]:
+    """How far a point, and a box, may be and still be opened.
+
+    From afar all boxes are about as distant as the neighbours, so a query's reach grows with how
+    far it lies `outside` its first bucket.
+    """
+    limit = metric.raised(radius)
+    return float32(limit), float32(min(limit, metric.raised(radius * reach) + 4 * outside))
 
 
 @inline

@@ -11,6 +11,7 @@ from knnspark.errors import DataError
 from knnspark.spark import hashes, search
 from knnspark.spark.carried import Inputs
 from knnspark.spark.columns import quoted, resolve, same_names
+from knnspark.spark.features import Feature
 from knnspark.spark.imputing.filling import Filling, Request
 from knnspark.spark.imputing.typical import Typical
 from knnspark.spark.settings import Settings
@@ -75,8 +76,9 @@ def list_of_filled(table: DataFrame, listed: str) -> Column:
     return F.coalesce(names, F.array().cast("array<string>"))
 
 
-def filled(field: T.StructField, fill: Column) -> Column:
-    """The column with its gaps filled, in its own type."""
-    value = F.round(fill) if isinstance(field.dataType, T.IntegralType) else fill
-    kind = T.DoubleType() if field.dataType == T.NullType() else field.dataType
-    return F.coalesce(value.cast(kind), quoted(field.name))
+def filled(field: T.StructField, fill: Column, feature: Feature) -> Column:
+    """The column with its gaps filled, in its own type. An untyped null takes its fill's type."""
+    if field.dataType == T.NullType():
+        return fill
+    rounds = feature.kind == "number" and isinstance(field.dataType, T.IntegralType)
+    return F.coalesce((F.round(fill) if rounds else fill).cast(field.dataType), quoted(field.name))

@@ -36,7 +36,7 @@ class Typical:
             _counts(*pair) for pair in zip(summary.tallies, encoder.vocabularies, strict=True)
         ]
         empty = np.array([*moments.counts, *map(len, counts)]) == 0
-        commonest = [some.argmax() if len(some) else 0 for some in counts]
+        commonest = np.array([some.argmax() if len(some) else 0 for some in counts])
         overall = np.where(empty, np.nan, np.append(moments.means(), commonest))
         groups, values = np.zeros(1, np.int64), overall[None]
         if summary.layout.groups:

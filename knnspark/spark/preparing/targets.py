@@ -30,7 +30,8 @@ class TargetEncoding:
     def fit(cls, stored: DataFrame, layout: Layout) -> "TargetEncoding":
         counted = tallies.tally(stored, layout)
         vocabularies = [tally.values for tally in counted]
-        refuse_numbers_as_text(layout, vocabularies)
+        rows = [{"value": t.values, "count": t.counts.sum(axis=1)} for t in counted]
+        refuse_numbers_as_text(layout, list(map(pa.table, rows)))
         codes = [smoothed_means(tally.counts, tally.sums) for tally in counted]
         return cls(layout.features, vocabularies, codes)
 
