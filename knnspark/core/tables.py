@@ -32,6 +32,8 @@ def narrowed(points: Points) -> Points:
 
 
 def concatenate(arrays: Sequence[Any]) -> Any:
+    if len(arrays) == 1:
+        return arrays[0]
     if is_sparse(arrays[0]):
         from scipy import sparse
 

@@ -1,17 +1,19 @@
 """The broadcast plan: index the stored rows on the driver, and send the index to the queries."""
 
+import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from knnspark.core.index import Index
-from knnspark.core.tables import Queries
+from knnspark.core.tables import Queries, Rows
 from knnspark.core.ties import drawn
+from knnspark.errors import DataError
 from knnspark.spark import arrow, cluster
 from knnspark.spark.carried import Batches, Carrier, Inputs
 from knnspark.spark.encoder import Encoder
@@ -21,6 +23,7 @@ from knnspark.spark.summary import Summary
 from knnspark.spark.task import Shelf, Task, answered
 
 _MOST_THREADS = 8
+_FEWEST_THREAD_ROWS = 100_000
 
 
 class BroadcastPlan:
@@ -28,12 +31,9 @@ class BroadcastPlan:
     recall_trials: Sequence[int] = (1,) * 6
 
     def __init__(self, stored: DataFrame, layout: Layout) -> None:
-        batch = layout.read(arrow.collect(layout.select(stored)))
-        self.summary = Summary.of(batch, layout)
-        self.encoder = Encoder.fit(self.summary)
-        rows, payload = self.encoder.rows(batch)
-        self.sample = drawn(rows, SAMPLE_ROWS if layout.settings.recall < 1 else 0)
         self._threads = min(os.cpu_count() or 1, _MOST_THREADS)
+        self.summary, self.encoder, rows, payload = _collect(stored, layout, self._threads)
+        self.sample = drawn(rows, SAMPLE_ROWS if layout.settings.recall < 1 else 0)
         self._shelf = Shelf(Index.build(rows, self.encoder.recipe, self._threads), payload)
         self._spark: SparkSession = stored.sparkSession
 
@@ -59,3 +59,20 @@ class BroadcastPlan:
                 yield answered(packing.carried_of(table), found, task)
 
         return carrier.finish(carrier.packed, search)
+
+
+def _collect(
+    stored: DataFrame, layout: Layout, threads: int
+) -> tuple[Summary, Encoder, Rows, pa.Table]:
+    table = arrow.collect(layout.select(stored))
+    size = max(-(-len(table) // threads), _FEWEST_THREAD_ROWS)
+    parts = [table.slice(start, size) for start in range(0, len(table), size)]
+    if not parts:
+        raise DataError("The stored table had rows when it was counted, but none when it was read.")
+    with ThreadPoolExecutor(threads) as pool:
+        batches = list(pool.map(layout.read, parts))
+        summary = reduce(operator.add, pool.map(lambda batch: Summary.of(batch, layout), batches))
+        encoder = Encoder.fit(summary)
+        del table, parts
+        rows, payloads = zip(*pool.map(encoder.rows, batches), strict=True)
+    return summary, encoder, Rows.concatenate(rows), pa.concat_tables(payloads).combine_chunks()

@@ -58,10 +58,10 @@ class Found:
         """With a payload of just these neighbours, in order."""
         present = self.present
         taken = self.nearest.rows[present]
-        rows = np.full(present.shape, NO_ROW, np.int32)
-        rows[present] = np.arange(len(taken), dtype=np.int32)
         return replace(
-            self, nearest=self.nearest._replace(rows=rows), payload=self.payload.take(taken)
+            self,
+            nearest=self.nearest._replace(rows=numbered(present)),
+            payload=self.payload.take(taken),
         )
 
 
@@ -116,6 +116,13 @@ class Plan(Protocol):
 
     def run(self, queries: DataFrame, inputs: Inputs, task: Task) -> DataFrame:
         """The queries, with the task's outputs as further columns."""
+
+
+def numbered(present: np.ndarray) -> np.ndarray:
+    """Row numbers that count through the places that are present."""
+    rows = np.full(present.shape, NO_ROW, np.int32)
+    rows[present] = np.arange(np.count_nonzero(present), dtype=np.int32)
+    return rows
 
 
 def batch_rows(cells: int, width: int) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from knnspark.core.index import Index
-from knnspark.core.nearest import NO_ROW
+from knnspark.core.nearest import NO_ROW, Nearest
 from knnspark.core.router import Router
 from knnspark.core.tables import Queries, Rows
 from knnspark.core.ties import order_by, point_hashes, run_starts
@@ -21,7 +21,7 @@ from knnspark.spark.encoder import Encoder
 from knnspark.spark.join.post import Parcel
 from knnspark.spark.join.survey import ROWS_AT_ONCE, Fingerprint
 from knnspark.spark.stored import Layout
-from knnspark.spark.task import Found, Shelf, Task, answered
+from knnspark.spark.task import Found, Shelf, Task, answered, numbered
 
 
 class Kind(IntEnum):
@@ -90,12 +90,12 @@ class Stages:
             found = self.task.search(shelf, slots, queries).compact()
             queries = replace(queries, bounds=found.nearest.scores[:, -1])
             ticket = Ticket(shard, number, _digest(queries))
-            probes = 0
+            probes, contested = 0, np.zeros(len(queries), bool)
             for other, members in self.router.crossings(queries):
                 if other != shard:
                     yield Parcel.of(other, 0, Kind.PROBES, (ticket, members, queries.take(members)))
-                    probes += 1
-            pending = (ticket, probes, self.packing.carried_of(table), found)
+                    probes, contested[members] = probes + 1, True
+            pending = (ticket, probes, self.packing.carried_of(table), _Folded.of(found, contested))
             yield Parcel.of(shard, number, Kind.PENDING, pending)
 
     def search_away(self, shard: int, parcels: Iterator[Parcel]) -> Iterator[Parcel]:
@@ -116,7 +116,8 @@ class Stages:
     def merge(self, parcels: Iterator[Parcel]) -> Iterator[pa.Table]:
         for _, some in itertools.groupby(parcels, lambda parcel: (parcel.shard, parcel.batch)):
             inbox = _Inbox(some)
-            for ticket, probes, carried, found in inbox.open(Kind.PENDING):
+            for ticket, probes, carried, folded in inbox.open(Kind.PENDING):
+                found = folded.unfold()
                 for replied_to, reply in inbox.open(Kind.REPLY):
                     _check_same_attempt(replied_to == ticket)
                     found, probes = _merged(found, reply), probes - 1
@@ -134,6 +135,27 @@ class Stages:
         return max(
             len(queries) / self.task.batch_rows, queries.points.data.nbytes / arrow.TABLE_BYTES
         )
+
+
+class _Folded(NamedTuple):
+    """A compact `Found` in half the bytes. Keys matter only where a reply may come."""
+
+    slots: np.ndarray
+    scores: np.ndarray
+    present: np.ndarray
+    contested: np.ndarray
+    keys: np.ndarray
+    payload: pa.Table
+
+    @classmethod
+    def of(cls, found: Found, contested: np.ndarray) -> "_Folded":
+        scores, keys, _ = found.nearest
+        return cls(found.slots, scores, found.present, contested, keys[contested], found.payload)
+
+    def unfold(self) -> Found:
+        keys = np.zeros(self.scores.shape, np.int64)
+        keys[self.contested] = self.keys
+        return Found(self.slots, Nearest(self.scores, keys, numbered(self.present)), self.payload)
 
 
 class _Inbox:
