@@ -17,7 +17,7 @@ AWKWARD = {
     "twice": "timestamp'2026-10-25 00:30:00Z' + make_dt_interval(0, int(x))",
     "naive": "timestamp_ntz'2026-03-29 02:30:00'",
     "lookup": "map('a', array(x, null))",
-    "nested": "named_struct('a', cast(null as int), 'b', x'00ff')",
+    "nested": "named_struct('a', cast(null as int), 'b', x'007f')",
     "zero": "double('-0.0')",
 }
 
