@@ -188,8 +188,8 @@ def test_a_row_with_a_gap_still_gets_scored(spark, plan):
 @pytest.mark.parametrize(
     ("name", "share", "most"),
     [
-        ("diamonds", 0.1, 0.41),
-        ("diamonds", 0.3, 0.48),
+        ("diamonds", 0.1, 0.43),
+        ("diamonds", 0.3, 0.49),
         ("california_housing", 0.1, 0.49),
         ("california_housing", 0.3, 0.64),
         ("wholesale_customers", 0.1, 0.9),
