@@ -62,7 +62,7 @@ def walk(
             while level == 1 and rank <= last_rank(box_limit):
                 bucket = _entry(block, rank)
                 if outside == np.inf:
-                    outside = np.int32(rank & -LANES).view(np.float32)
+                    outside = float32(np.int32(rank & -LANES).view(np.float32))
                     point_limit, box_limit = _limits(metric, radius, reach[q], outside)
                 gaps = _point_gaps(metric, boxes, bucket, place, weights, point_limit)
                 rank = next_rank(ranks, LANES, rank + 1)
